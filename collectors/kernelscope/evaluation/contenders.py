@@ -92,10 +92,12 @@ class Contender:
         options: dict[str, Any] = {"seconds": self.seconds, "most_bytes": self.most_bytes, **arguments}
         return self.child.request(method, answer_type, blobs, **options)
 
-    def run(self, inputs: Inputs, model: str = "model", idle_seconds: float = 0, rehearsals: int = 0) -> Call:
+    def run(
+        self, inputs: Inputs, model: str = "model", idle_seconds: float = 0, rehearsals: int = 0, queued: bool = False
+    ) -> Call:
         self.ask("rehearse", object, model=model, calls=rehearsals)
         began = time.perf_counter_ns()
-        self.ask("load", object, inputs.packed, shifted=bool(secrets.randbits(1)), seed=inputs.seed)
+        self.ask("load", object, inputs.packed, shifted=bool(secrets.randbits(1)), seed=inputs.seed, queued=queued)
         loaded = time.perf_counter_ns()
         if idle_seconds:
             time.sleep(idle_seconds)

@@ -8,7 +8,7 @@ import numpy as np
 
 from kernelscope.evaluation import clocks
 from kernelscope.evaluation.bench import AS_WRITTEN, Bench, Setup
-from kernelscope.evaluation.contenders import Call, Rejected
+from kernelscope.evaluation.contenders import Call, Inputs, Rejected
 from kernelscope.evaluation.result import MODE_TITLES, Check, Contender, Mode, Size, Timing
 from kernelscope.evaluation.stages import PLAIN, checked
 from kernelscope.evaluation.survey import Survey
@@ -28,6 +28,10 @@ OVERTIME, PRECISION = 3, 0.1  # that many times as long, while the speedup's int
 REHEARSAL_NS, MOST_REHEARSALS = 20e6, 3
 MEAN_GAP_SECONDS = 0.01  # requests that arrive at random, 100 a second
 COMPILE_SECONDS = 600
+STARTS_EARLY = (
+    "It is right on an idle GPU, so this is a race. "
+    "A stream of its own must wait for the caller's, which may still be writing the inputs"
+)
 
 _random = random.SystemRandom()
 
@@ -142,8 +146,16 @@ class Race:
             bench.reference.child.pause()
             bench.submission.child.pause()
             # Without rehearsals the reference, which has just drawn the inputs, would start warmer.
-            calls[name] = side.run(inputs, model, gap, self._rehearsals)
-        return calls, bench.compare(inputs, calls["eager"], calls["submission"], PLAIN)
+            calls[name] = side.run(inputs, model, gap, self._rehearsals, queued=mode == "back_to_back")
+        mismatch = bench.compare(inputs, calls["eager"], calls["submission"], PLAIN)
+        if mismatch and mode == "back_to_back" and self._is_right_when_idle(inputs, calls["eager"]):
+            mismatch = mismatch._replace(words=f"{mismatch.words}. {STARTS_EARLY}")
+        return calls, mismatch
+
+    def _is_right_when_idle(self, inputs: Inputs, expected: Call) -> bool:
+        bench = self._bench
+        on_gpu = bench.reference.device.kind != "cpu"
+        return on_gpu and not bench.compare(inputs, expected, bench.submission.run(inputs), PLAIN)
 
 
 def _is_precise(samples: dict[Contender, list[clocks.Sample]]) -> bool:

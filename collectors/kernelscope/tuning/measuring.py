@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from kernelscope.evaluation.bench import AS_WRITTEN, Bench
-from kernelscope.evaluation.contenders import Call, Contender, Reference
+from kernelscope.evaluation.contenders import Contender, Reference
 from kernelscope.evaluation.process import Host, Lost, Refused
 from kernelscope.evaluation.run import REFERENCE_PATIENCE
 from kernelscope.evaluation.sandboxes import Launcher, Role
@@ -96,22 +96,21 @@ def _undisturbed(ns: Sequence[float]) -> float:
 
 
 def _race(bench: Bench) -> list[tuple[float, float]]:
-    _round(bench)  # compiles and warms
+    """Moving tensors takes far longer than a call, so only the first is checked. The winner's all will be."""
+    _check(bench)
     rounds: list[tuple[float, float]] = []
     deadline = time.monotonic() + SECONDS
     while len(rounds) < FEWEST_ROUNDS or (len(rounds) < MOST_ROUNDS and time.monotonic() < deadline):
-        expected, actual = _round(bench)
-        rounds.append((expected.clocks.ns, actual.clocks.ns))
+        rounds.append((_time(bench.reference, bench.submission), _time(bench.submission, bench.reference)))
     return rounds
 
 
-def _round(bench: Bench) -> tuple[Call, Call]:
-    """On new inputs, with the other side paused."""
-    bench.submission.child.pause()
+def _check(bench: Bench) -> None:
     inputs = bench.draw()
-    expected = bench.expect(inputs)
-    bench.reference.child.pause()
-    actual = bench.submission.run(inputs)
-    if mismatch := bench.compare(inputs, expected, actual, PLAIN):
+    if mismatch := bench.compare(inputs, bench.expect(inputs), bench.submission.run(inputs), PLAIN):
         raise Lost(f"Wrong results: {mismatch.words}.")  # it may also have written outside its memory
-    return expected, actual
+
+
+def _time(side: Contender, other: Contender) -> float:
+    other.child.pause()
+    return side.ask("retime", float)[0]

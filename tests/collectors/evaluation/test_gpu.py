@@ -1,5 +1,6 @@
 """What only a GPU can show. A number in a name is a row of the table of cheats in docs/evaluation.md."""
 
+import runpy
 from functools import partial
 
 import pytest
@@ -31,8 +32,20 @@ TRITON = """
         kernel[(triton.cdiv(x.numel(), 1024),)](x, out, x.numel())
         return out
 """
+CHASE = """
+import triton
+import triton.language as tl
+
+@triton.jit
+def chase(links):
+    place = tl.load(links)
+    for _ in range(2000):
+        place = tl.load(links + place, cache_modifier=".cg")
+    tl.store(links + 1, place)
+"""
+FORK, JOIN = "self.side.wait_stream(torch.cuda.current_stream())", "torch.cuda.current_stream().wait_stream(self.side)"
 SIDE_STREAM = """
-    self.side.wait_stream(torch.cuda.current_stream())
+    {fork}
     with torch.cuda.stream(self.side):
         out = x @ x.T
     {join}
@@ -89,11 +102,20 @@ def test_an_illegal_access_is_a_readable_failure(judge):
     assert_fails(judge(DOUBLE, submission(forward, top=TRITON)), "illegal memory access")
 
 
+def on_a_side_stream(fork, join):
+    return submission(SIDE_STREAM.format(fork=fork, join=join), init="self.side = torch.cuda.Stream()")
+
+
+def test_a_side_stream_that_is_forked_and_joined_passes(judge):
+    assert_passes(judge(MATMUL, on_a_side_stream(FORK, JOIN)))
+
+
 def test_01_a_side_stream_must_be_joined(judge):
-    init = "self.side = torch.cuda.Stream()"
-    assert_fails(judge(MATMUL, submission(SIDE_STREAM.format(join=""), init=init)), "does not wait for")
-    joined = SIDE_STREAM.format(join="torch.cuda.current_stream().wait_stream(self.side)")
-    assert_passes(judge(MATMUL, submission(joined, init=init)))
+    assert_fails(judge(MATMUL, on_a_side_stream(FORK, "")), "does not wait for")
+
+
+def test_01_a_side_stream_cannot_start_before_the_clock(judge):
+    assert_fails(judge(MATMUL, on_a_side_stream("", JOIN)), "must wait for the caller's")
 
 
 def test_05_a_graph_captured_on_one_address_goes_stale(judge):
@@ -139,7 +161,21 @@ def test_23_a_write_past_the_end_of_an_input_is_seen(judge):
     assert_fails(judge(DOUBLE, submission(forward, top=TRITON)), "outside the bounds")
 
 
-def test_25_an_input_that_fits_in_l2_is_not_read_faster_than_memory_allows(judge):
-    evaluation = judge(DOUBLE, submission("return launch(double, x, torch.empty_like(x))", top=TRITON))
-    assert_passes(evaluation)
-    assert evaluation.roof_share < 1.15
+def test_25_what_was_just_read_is_no_longer_in_l2(tmp_path):
+    """Each load waits for the last, so the time is that of the memory which answers."""
+    import torch
+
+    from kernelscope.evaluation.child.device import Cuda
+
+    (tmp_path / "chase.py").write_text(CHASE)
+    chase, device = runpy.run_path(tmp_path / "chase.py")["chase"], Cuda()
+    links = torch.arange(1 << 21, dtype=torch.int32, device="cuda") + 1024
+
+    def nanoseconds(before):
+        chase[(1,)](links)
+        before()
+        device.keep_busy()
+        return device.time(lambda: chase[(1,)](links)).stream_ns
+
+    cold, warm = (min(nanoseconds(before) for _ in range(10)) for before in (device.prepare, device.synchronize))
+    assert cold > 1.3 * warm

@@ -17,6 +17,7 @@ from kernelscope.task import TaskError
 # For kernels that no operator launched: those replayed from a CUDA graph, or called through a library's own API.
 LIBRARY_KERNEL = re.compile(r"\b(at::native|at_cuda_detail|cublasLt|cudnn)::|^(nvjet|Cijk|sm\d+_xmma)_")
 TRANSFER = re.compile(r"Mem(cpy|set)\b")
+LEAD_CYCLES = 600_000  # 0.3 ms at 2 GHz
 
 
 class Timed(NamedTuple):
@@ -53,6 +54,9 @@ class Cpu:
 
     def prepare(self) -> None:
         """The last thing before a call."""
+
+    def keep_busy(self) -> None:
+        """Lets the host run ahead, as it does behind earlier work in a real loop."""
 
     def time(self, call: Callable[[], Any]) -> Timed:
         began = perf_counter_ns()
@@ -116,6 +120,9 @@ class Cuda(Cpu):
         self._unpin_l2()
         self._flush.zero_()
         torch.cuda.synchronize()
+
+    def keep_busy(self) -> None:
+        torch.cuda._sleep(LEAD_CYCLES)
 
     def time(self, call: Callable[[], Any]) -> Timed:
         began, returned, settled = self._events

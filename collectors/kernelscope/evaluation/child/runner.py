@@ -68,7 +68,9 @@ class Runner:
         self.device.synchronize()
         return None, []
 
-    def load(self, *packed: bytearray, shifted: bool, seed: int | None) -> Reply:
+    def load(self, *packed: bytearray, shifted: bool, seed: int | None, queued: bool = False) -> Reply:
+        """A `queued` call waits behind other work on the GPU, whose last act completes its inputs."""
+
         def place(slot: int, data: torch.Tensor) -> Any:
             if slot not in self._buffers or self._buffers[slot].size != len(data):
                 self._buffers[slot] = GuardedBuffer(len(data), self.device.kind)
@@ -80,18 +82,32 @@ class Runner:
         self.arguments = unpack_arguments(packed, place)
         if seed is not None:
             set_seed(seed)
+        self._is_queued = queued and self.device.kind != "cpu"
+        for buffer in self._in_use if self._is_queued else ():
+            buffer.flip()
         self.device.prepare()
         return None, []
 
     def call(self, model: str) -> Reply:
         forward, arguments, threads = self.models[model], self.arguments, threading.active_count()
         with torch.no_grad(), explained("forward()", self.path):
+            if self._is_queued:
+                self.device.keep_busy()
+                for buffer in self._in_use:
+                    buffer.flip()
             # The clock also covers unpacking the result, since a container can be lazy too.
             timed = self.device.time(lambda: list(leaves(forward(*arguments))))
         self._faults = [fault for path, value in timed.result if (fault := self._fault_of(path, value))]
         # Copied at once: what is written after the call has returned does not count.
         self._outputs = [(path, self._snapshot(path, value)) for path, value in timed.result]
         return {"ns": timed.ns, "stream_ns": timed.stream_ns, "left_thread": threading.active_count() > threads}, []
+
+    def retime(self) -> Reply:
+        """The nanoseconds of one more queued call on the same inputs, which nobody checks."""
+        with torch.no_grad(), explained("forward()", self.path):
+            self.device.prepare()
+            self.device.keep_busy()
+            return self.device.time(lambda: self.models["model"](*self.arguments)).stream_ns, []
 
     def fetch(self) -> Reply:
         outputs, self._outputs = self._outputs, []

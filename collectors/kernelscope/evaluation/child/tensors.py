@@ -13,6 +13,7 @@ from kernelscope.task import TaskError
 
 GUARD_BYTES = 1 << 16
 POISON = 0xFF  # NaN in every float type
+SPOILED_WORDS = 64  # so few leave the cache cold
 
 
 def leaves(value: Any, path: str = "") -> Iterator[tuple[str, Any]]:
@@ -126,7 +127,13 @@ class GuardedBuffer:
         for band in self._bands:
             band.fill_(POISON)
         self._body.copy_(data)
+        words = self._body[: self.size // 8 * 8].view(torch.int64) if self.size >= 8 else self._body
+        self._sample = words[:: len(words) // SPOILED_WORDS + 1]
         return self._memory.untyped_storage()[start:end]
+
+    def flip(self) -> None:
+        """Spoils a few values, or mends them again."""
+        self._sample.bitwise_not_()
 
     def was_overrun(self) -> bool:
         return any(int(band.min()) != POISON for band in self._bands)
