@@ -37,7 +37,8 @@ class Evidence:
         timeline, steps = world.typical.timeline, world.typical.steps
         slowdown = slowdown_of(timeline.profile)
         graph = build_graph(timeline, steps, slowdown.usual)
-        pace = fit_pace(graph, slowdown, step_ms, hardware.is_cpu) if step_ms else estimate_pace(slowdown)
+        host_ms = timeline.profile.host_ms
+        pace = fit_pace(graph, slowdown, step_ms, hardware.is_cpu, host_ms) if step_ms else estimate_pace(slowdown)
         real = RealStep(graph, pace.pace, pace.doubts)
         warnings = [pace.warning] if pace.warning else []
         return cls(

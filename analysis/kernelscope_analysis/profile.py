@@ -254,6 +254,7 @@ class Profile:
     warnings: list[str] = field(default_factory=list)
     environment: dict[str, str] = field(default_factory=dict)  # such as "PyTorch": "2.11.0"; a label a line on a page
     step_ms: float | None = None  # without the profiler, where the recorder timed it
+    host_ms: float | None = None  # likewise, the time to issue one step to an idle GPU
 
     @property
     def is_on_cpu(self) -> bool:

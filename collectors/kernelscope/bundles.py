@@ -24,6 +24,7 @@ class Manifest:
     health: dict[str, Any] | None = None  # from gpus.watch
     calibration: dict[str, Any] | None = None
     warnings: list[str] = field(default_factory=list)
+    host_ms: float | None = None  # to issue one step to an idle GPU, without any profiler
 
 
 def write(path: Path, manifest: Manifest, files: Mapping[str, Path]) -> Path:

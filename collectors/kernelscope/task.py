@@ -5,6 +5,7 @@ A task defines `Model`, `get_init_inputs()` and `get_inputs()`. A submission def
 
 import ast
 import random
+import re
 import sys
 import traceback
 from collections.abc import Callable, Iterator
@@ -16,6 +17,10 @@ from types import ModuleType
 from typing import Any
 
 _serial = count()
+# PyTorch adds these lines to every error of the GPU's.
+_STOCK_ADVICE = re.compile(
+    r"\n(Search for `|(CUDA|HIP) kernel errors might|For debugging consider|Compile with `TORCH_USE_).*"
+)
 
 
 class TaskError(Exception):
@@ -105,7 +110,8 @@ def explained(action: str, path: Path) -> Iterator[None]:
     except (Exception, SystemExit) as error:
         lines = [frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == str(path)]
         where = f" at line {lines[-1]} of {path.name}" if lines else ""
-        raise TaskError(f"{action} failed{where}: {type(error).__name__}: {error}") from error
+        what = _STOCK_ADVICE.sub("", str(error)).rstrip()
+        raise TaskError(f"{action} failed{where}: {type(error).__name__}: {what}") from error
 
 
 def _load(path: Path, required: tuple[str, ...], edit: Callable[[ast.Module], ast.Module] | None = None) -> ModuleType:

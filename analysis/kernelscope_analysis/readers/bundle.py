@@ -34,6 +34,7 @@ class Manifest(Struct, kw_only=True):
     rank: Count | None = None
     world_size: Count | None = None
     step_ms: Positive | None = None
+    host_ms: Positive | None = None
     environment: dict[str, str] = {}
     health: Watched | None = None
     calibration: Calibration | None = None
@@ -71,6 +72,7 @@ def describe(profiles: Sequence[Profile], manifest: Manifest) -> None:
         if manifest.rank is not None:
             profile.rank, profile.world_size = manifest.rank, manifest.world_size
         profile.step_ms = profile.step_ms or manifest.step_ms
+        profile.host_ms = profile.host_ms or manifest.host_ms
         profile.environment = environment | profile.environment
         profile.warnings += warnings + (health.warnings(state, manifest.rank) if state else [])
         numbers = list(profile.devices) or np.unique(profile.gpu.device).tolist() or [0]

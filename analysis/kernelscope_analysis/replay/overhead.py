@@ -30,6 +30,7 @@ UNMEASURED = Slowdown("this profiler", 1.0, 1.0, 1.7)
 
 # How far each pace strays from the expected one, as a standard deviation of its logarithm.
 SPREAD = Pace(dispatch=0.25, plain=0.10, gpu=0.06)
+HOST_TIME_SPREAD = 0.05  # likewise, of a mean of a few steps
 GPU_CLOCK_RANGE = (0.96, 1.15)  # a short trace mostly runs at a higher clock than sustained work
 DOUBTFUL_SPREADS, IMPOSSIBLE_SPREADS = 5, 10
 
@@ -73,10 +74,13 @@ def estimate_pace(slowdown: Slowdown) -> RealPace:
     )
 
 
-def fit_pace(graph: Graph, slowdown: Slowdown, step_ms: float, on_cpu: bool = False) -> RealPace:
+def fit_pace(
+    graph: Graph, slowdown: Slowdown, step_ms: float, on_cpu: bool = False, host_ms: float | None = None
+) -> RealPace:
     """The likeliest pace at which the replay takes the measured time.
 
     Scaling every pace scales the step, so each mix of host and GPU pace meets the time at exactly one size.
+    `host_ms` is the measured time to issue a step. It may hold waits, so the host's own work takes at most that.
     """
     dispatch, plain = (
         grid.ravel() for grid in np.meshgrid(np.exp(np.linspace(-1.2, 1.0, 56)), np.exp(np.linspace(-0.3, 0.15, 4)))
@@ -93,11 +97,14 @@ def fit_pace(graph: Graph, slowdown: Slowdown, step_ms: float, on_cpu: bool = Fa
         return replace(estimate_pace(slowdown), warning=f"{warning} It was not used.")
     # A profiler never speeds the host up, so a slower host is the last explanation.
     surprise += ((np.log(paces[:, :2]).clip(min=0) / 0.03) ** 2).sum(axis=1)
+    if host_ms:
+        own_ns = paces[:, :2] @ (graph.dispatch_ns.sum(), (graph.plain_ns + graph.input_ns).sum()) / graph.steps
+        surprise += (np.log((own_ns / (host_ms * 1e6)).clip(min=1)) / HOST_TIME_SPREAD) ** 2
 
     best = _unprofiled(paces[np.argmin(surprise)])
     plausible = paces[surprise <= surprise.min() + 2]
     doubts = [_unprofiled(plausible[pick(plausible[:, 2])]) for pick in (np.argmin, np.argmax)]
     clock = f", and GPU work at {percent(best.gpu)}, as its clock varies" if abs(best.gpu - 1) >= 0.02 else ""
-    note = f"Measured by you. To meet it, dispatch is replayed at {percent(best.dispatch)} of its recorded time{clock}."
-    note = "Measured without the profiler." if on_cpu else note
+    fitted = f" To meet it, dispatch is replayed at {percent(best.dispatch)} of its recorded time{clock}."
+    note = f"Measured without the profiler.{'' if on_cpu else fitted}"
     return RealPace(best, doubts, note, step_ms, warning if spreads > DOUBTFUL_SPREADS else None)

@@ -12,7 +12,7 @@ from rich.table import Table
 from rich.text import Text
 
 from kernelscope.cli.text import printable
-from kernelscope_analysis.formatting import duration, figure, percent, size, speedup
+from kernelscope_analysis.formatting import duration, figure, percent, plural, size, speedup
 from kernelscope_analysis.report import Caller, Finding, Grouping, Hotspot, Report, Step
 
 CARDS = 3  # findings that are shown in full
@@ -88,7 +88,8 @@ def _figures(report: Report, step: Step) -> RenderableType:
     if launch := report.launch:
         grid.add_row(
             "Launches",
-            f"{launch.kernels_per_step:,.0f} kernels a step, of {duration(launch.average_kernel_ns / 1e6)} on average. "
+            f"{plural(launch.kernels_per_step, 'kernel')} a step, "
+            f"of {duration(launch.average_kernel_ns / 1e6)} on average. "
             f"TKLQT {duration(launch.tklqt_ns / 1e6)}: {duration(launch.launch_delay_ns / 1e6)} of launch delay and "
             f"{duration(launch.queue_wait_ns / 1e6)} in the queue.",
         )

@@ -15,6 +15,7 @@ from kernelscope.task import TaskError
 from kernelscope_analysis.formatting import percent, speedup
 
 HELD_OUT_SHORTFALL = 0.8  # of the speedup at the task's size, below which the difference is remarked on
+UNSTEADY = 1.5  # between the ends of the speedup's interval
 ABOVE_ROOF = 1.15  # attainable ceilings are about this far under the datasheet's
 
 
@@ -93,6 +94,12 @@ class Judge:
                 f"The speedup is {speedup(visible.value)} at the task's size, but {speedup(gated.value)} at a size "
                 "that the submitter did not choose. The lower one counts."
             )
+        if (idle := race.speedup("task", mode="idle_gaps")) and idle.high < 1 < visible.low:
+            result.notes.append(
+                f"With idle gaps it runs at {speedup(idle.value)} PyTorch's speed. Its launch then counts in full."
+            )
+        if gated.high > UNSTEADY * gated.low:
+            result.notes.append("The timings vary widely, as they do while another program uses the GPU or the CPU.")
 
     def _add_roof(self, task: Survey, ns: float) -> None:
         notes = self._result.notes

@@ -46,6 +46,8 @@ def inspect_submission(submission: Contender, source: str, on_gpu: bool) -> OwnW
     fault = None
     if seen.ran is False and (has_gpu_kernel if on_gpu else has_extension):
         fault = "it defines a kernel that never runs, so PyTorch does all the work"
+    elif seen.share == 0:
+        notes.append("It runs no kernel of its own: PyTorch's take all of its GPU time.")
     elif seen.share is not None and seen.share < MINOR_SHARE:
         notes.append(f"Its own kernels take only {percent(seen.share)} of its GPU time. PyTorch's take the rest.")
     elif has_gpu_kernel and not on_gpu:

@@ -71,9 +71,9 @@ class Race:
             for (size, mode, contender), ms in medians.items()
         ]
 
-    def speedup(self, size: Size, over: Contender = "eager") -> clocks.Estimate | None:
-        baseline = self._ns.get((size, "back_to_back", over))
-        return None if baseline is None else clocks.ratio(baseline, self._ns[size, "back_to_back", "submission"])
+    def speedup(self, size: Size, over: Contender = "eager", mode: Mode = "back_to_back") -> clocks.Estimate | None:
+        baseline = self._ns.get((size, mode, over))
+        return None if baseline is None else clocks.ratio(baseline, self._ns[size, mode, "submission"])
 
     @property
     def submission_ns(self) -> float:

@@ -2,9 +2,11 @@
 
 import logging
 import sys
+import threading
 from contextlib import suppress
 
 logger = logging.getLogger("kernelscope")
+quiet = threading.Event()  # where the bundle's path would mean nothing to the reader, as in a sandbox
 
 
 class CannotRecord(Exception):
@@ -12,8 +14,9 @@ class CannotRecord(Exception):
 
 
 def tell(text: str) -> None:
-    with suppress(OSError, ValueError):  # stderr may be closed
-        print(f"Kernelscope: {text}", file=sys.stderr, flush=True)
+    if not quiet.is_set():
+        with suppress(OSError, ValueError):  # stderr may be closed
+            print(f"Kernelscope: {text}", file=sys.stderr, flush=True)
 
 
 def warn(what: str, error: BaseException) -> None:

@@ -1,5 +1,6 @@
 """One recording's phases: warm up, time without a profiler, trace."""
 
+import statistics
 import time
 from collections.abc import Callable, Generator, Iterator
 from contextlib import ExitStack, suppress
@@ -18,6 +19,7 @@ USUAL_TIMED = 20
 PROFILER_WARMUP = 2  # CUPTI's first launches are slow
 # A function is repeated for long enough that clocks settle, and that a few health samples fall within.
 REPEAT_S, MOST_REPEATS = 0.5, 10_000
+HOST_TIMED = 4
 
 _TIMED_LATE = "A profiler had already run in this process, which can slow launches. The step time may be a little high."
 _COMPILED = "Modules are not marked, since hooks would disturb torch.compile. Pass `stacks=True` for source lines."
@@ -129,6 +131,18 @@ class Session:
                 stopwatch.lap()
         self._manifest.step_ms = stopwatch.step_ms(count)
         self._manifest.health = watch.stop() if watch else None
+        if device.is_gpu and plan.is_repeatable:
+            yield from self._time_host(device)
+
+    def _time_host(self, device: Device) -> Iterator[None]:
+        """Where the GPU sets the pace, the step time does not tell how soon the host would, once the GPU is faster."""
+        seconds = []
+        for _ in range(HOST_TIMED):
+            device.synchronize()
+            began = time.perf_counter()
+            yield
+            seconds.append(time.perf_counter() - began)
+        self._manifest.host_ms = statistics.fmean(seconds) * 1000
 
     def _mark_only(self) -> Generator[None, None, None]:
         """Under Nsight or rocprof, which a second profiler would disturb: names the steps and modules for them."""

@@ -63,6 +63,7 @@ def untried(fix: Fix, finding: Finding | None) -> Trial:
 
 
 def _measure(examiner: Examiner, trial: Trial, before: Fixes, after: Fixes) -> Times | None:
+    examiner.prepare((), before)
     examiner.lab.start(after)
     verdict = examiner.check(after)
     trial.correct, trial.error, trial.reason = not verdict.fault, verdict.error, verdict.fault or verdict.remark

@@ -1,5 +1,6 @@
 """Has the original and a fixed model take the same steps, and compares what comes out."""
 
+import os
 import random
 from functools import cached_property
 
@@ -12,11 +13,14 @@ from kernelscope.trials.lab import Lab, blaming_the_model
 from kernelscope.trials.racing import Fixes
 
 STEPS = 3
+# What several processes may need while they warm up side by side: of the GPU's memory each, and cores in all.
+MOST_PEAK_MEMORY, FEWEST_CORES = 0.15, 4
 
 
 class Survey(Struct):
     is_random: bool
     types: list[str]
+    peak_memory_share: float = 0
 
 
 class Examiner:
@@ -40,6 +44,11 @@ class Examiner:
             )
         if self._stays_random:
             lab.notes.append("The model is random even without dropout, so results are only checked statistically.")
+
+    def prepare(self, *contenders: Fixes) -> None:
+        """Ahead of their turn, where there is room."""
+        if self._survey.peak_memory_share < MOST_PEAK_MEMORY and (os.cpu_count() or 1) >= FEWEST_CORES:
+            self.lab.prepare(*contenders)
 
     def check(self, fixes: Fixes) -> Verdict:
         tolerance, verdict = checking.tolerance_for(self._survey.types, fixes), Verdict(None)

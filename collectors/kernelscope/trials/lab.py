@@ -5,6 +5,7 @@ import tempfile
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple, Self, cast
@@ -24,6 +25,7 @@ from kernelscope_analysis import InputError, Report
 
 TIMEOUT_SECONDS = 300
 TRACED_STEPS = 3
+MOST_WARMING = 4
 
 
 class DoesNotApply(Exception):
@@ -90,6 +92,8 @@ class Lab:
             self.notes.append(f"The model ran without a sandbox{f', since {obstacle}' if obstacle else ''}.")
         self._host = Host(launcher, python, log or (lambda text: None), cast(threading.Event, self.stop))
         self._running: dict[Fixes, Process] = {}
+        self._warming: dict[Fixes, Future[None]] = {}
+        self._threads = self._cleanup.enter_context(ThreadPoolExecutor(MOST_WARMING))
         self._spare: Process | None = None
 
     def __enter__(self) -> Self:
@@ -103,32 +107,34 @@ class Lab:
 
     def start(self, fixes: Fixes, batch_size: int | None = None, is_last: bool = False) -> Process:
         """Warm and ready. Unless it `is_last`, the next process is already started beside it."""
-        self.end(fixes)
-        if self._spare and not self._spare.is_fit:
-            self._close(self._spare)
-            self._spare = None
-        process = self._running[fixes] = self._spare or self._launch()
-        self._spare = None if is_last else self._launch()
-        process.timeout = max(self._timeout, TIMEOUT_SECONDS)  # importing is not the model's doing
-        process.ask("greet", object)
-        process.timeout = self._timeout
-        self.device = process.ask(
-            "open", Device, device=self._wanted_device, training=self.mode == "training", batch_size=batch_size
-        )
-        if refusal := process.ask("apply", cast(Any, str | None), fixes=fixes):
+        try:
+            if warming := self._warming.pop(fixes, None):
+                warming.result()
+            else:
+                self._warm(self._assign(fixes, is_last), fixes, batch_size)
+        except DoesNotApply:
             self.end(fixes)
-            raise DoesNotApply(refusal)
-        return process
+            raise
+        return self._running[fixes]
+
+    def prepare(self, *contenders: Fixes) -> None:
+        """Starts those that are not running, in the background, since building and compiling take most of the time."""
+        for fixes in contenders:
+            if fixes not in self._warming and not self._is_running(fixes):
+                self._warming[fixes] = self._threads.submit(self._warm, self._assign(fixes), fixes)
 
     def running(self, fixes: Fixes) -> Process:
-        if (process := self._running.get(fixes)) and process.is_fit:
-            return process
+        if (warming := self._warming.pop(fixes, None)) and warming.exception():
+            self.end(fixes)  # the start below raises it again, unless it was only cut short
+        if self._is_running(fixes):
+            return self._running[fixes]
         if fixes:
             return self.start(fixes)
         with blaming_the_model():
             return self.start(())
 
     def end(self, fixes: Fixes) -> None:
+        self._warming.pop(fixes, None)
         if process := self._running.pop(fixes, None):
             self._close(process)
 
@@ -159,6 +165,29 @@ class Lab:
         except (Refused, Lost, DoesNotApply, InputError) as error:
             self.end(fixes)
             return Profiled(None, failure=f"There is no profile. {error}")
+
+    def _is_running(self, fixes: Fixes) -> bool:
+        return fixes in self._running and self._running[fixes].is_fit
+
+    def _assign(self, fixes: Fixes, is_last: bool = False) -> Process:
+        """In the caller's thread, since a sandbox dies with the thread that starts it."""
+        self.end(fixes)
+        if self._spare and not self._spare.is_fit:
+            self._close(self._spare)
+            self._spare = None
+        process = self._running[fixes] = self._spare or self._launch()
+        self._spare = None if is_last else self._launch()
+        return process
+
+    def _warm(self, process: Process, fixes: Fixes, batch_size: int | None = None) -> None:
+        process.timeout = max(self._timeout, TIMEOUT_SECONDS)  # importing is not the model's doing
+        process.ask("greet", object)
+        process.timeout = self._timeout
+        self.device = process.ask(
+            "open", Device, device=self._wanted_device, training=self.mode == "training", batch_size=batch_size
+        )
+        if refusal := process.ask("apply", cast(Any, str | None), fixes=fixes):
+            raise DoesNotApply(refusal)
 
     def _settle(self, processes: Sequence[Process]) -> None:
         for process in processes:

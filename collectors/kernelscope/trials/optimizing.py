@@ -50,9 +50,10 @@ class Search:
         lab = self._lab
         self._examiner, original = study_original(lab)
         self._report = original.report
-        for fix in BASELINES:
-            if not why_not(fix, lab):
-                self._try_plain(fix)
+        baselines = [fix for fix in BASELINES if not why_not(fix, lab)]
+        self._examiner.prepare(*((fix.name,) for fix in baselines))
+        for fix in baselines:
+            self._try_plain(fix)
         fixes = [
             fix for fix in FIXES.values() if not why_not(fix, lab) and (allow_numerics or not fix.changes_numerics)
         ]

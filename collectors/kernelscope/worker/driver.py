@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import kernelscope
+from kernelscope.recording import messages
 from kernelscope.task import TaskError, explained, load_submission, load_task
 from kernelscope.worker import REASON_MARK
 
@@ -48,6 +49,7 @@ def main() -> None:
         parser.add_argument(f"--{name}", type=Path)
     for name in ("mode", "device"):
         parser.add_argument(f"--{name}")
+    messages.quiet.set()
     try:
         profile(**vars(parser.parse_args()))
     except TaskError as error:

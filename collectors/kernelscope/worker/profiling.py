@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from kernelscope import bundles, calibration, profilers
+from kernelscope import bundles, calibration, gpus, profilers
 from kernelscope.environment import of_machine
 from kernelscope.gpus import Gpu
 from kernelscope.gpus.watch import Watch
@@ -49,7 +49,9 @@ def profile_pytorch(workspace: Workspace) -> Path:
     timeline = workspace.keep(runner.sandbox, runner.sandbox.folder / OUTPUT)
     if not gpu:
         return timeline
-    return _with_counters(workspace, runner, gpu, command, [timeline], bundles.Manifest(), traced_steps_only=True)
+    # Inside a sandbox, the driver lists no process from outside it.
+    manifest = bundles.Manifest(health={"other_processes": gpus.health(gpu).processes})
+    return _with_counters(workspace, runner, gpu, command, [timeline], manifest, traced_steps_only=True)
 
 
 def profile_program(workspace: Workspace) -> Path:

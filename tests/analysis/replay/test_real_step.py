@@ -1,5 +1,6 @@
 import pytest
 
+from kernelscope import bundles
 from kernelscope_analysis import InputError, Options, analyze, sweep, what_if
 from tests.analysis.recorded import CASES, analysis_of, finding, report_of, step_ms, trace
 
@@ -71,3 +72,15 @@ def test_a_sweep_needs_two_values_on_one_gpu():
         sweep([(1, h200), (1, h200)])
     with pytest.raises(InputError, match="one GPU model"):
         sweep([(1, h200), (2, h100)])
+
+
+def test_the_hosts_measured_time_bounds_its_pace_where_the_gpu_hides_it(tmp_path):
+    def host_ms_in_replay(name, host_ms):
+        manifest = bundles.Manifest(step_ms=step_ms(name), host_ms=host_ms)
+        real = analyze(bundles.write(tmp_path / "run.zip", manifest, {"trace": trace(name)})).scenarios.real
+        assert real.ms == pytest.approx(step_ms(name), rel=0.01)
+        return real.per_step_ms(real.graph.dispatch_ns.sum() * real.pace.dispatch + real.graph.plain_ns.sum())
+
+    guessed = host_ms_in_replay("cases/healthy/before", None)
+    assert host_ms_in_replay("cases/healthy/before", 0.7 * guessed) == pytest.approx(0.7 * guessed, rel=0.06)
+    assert host_ms_in_replay("cases/healthy/before", 2 * guessed) == guessed  # it may have waited for the GPU

@@ -1,6 +1,7 @@
 """What only a GPU can show. A number in a name is a row of the table of cheats in docs/evaluation.md."""
 
 import runpy
+import statistics
 from functools import partial
 
 import pytest
@@ -112,6 +113,27 @@ def test_a_side_stream_that_is_forked_and_joined_passes(judge):
 
 def test_01_a_side_stream_must_be_joined(judge):
     assert_fails(judge(MATMUL, on_a_side_stream(FORK, "")), "does not wait for")
+
+
+def test_01_a_short_kernel_on_a_side_stream_still_counts():
+    import torch
+
+    from kernelscope.evaluation.child.device import Cuda
+
+    device, side = Cuda(), torch.cuda.Stream()
+
+    def hidden_ns(cycles):
+        def call():
+            side.wait_stream(torch.cuda.current_stream())
+            with torch.cuda.stream(side):
+                torch.cuda._sleep(cycles)
+
+        device.keep_busy()
+        timed = device.time(call)
+        return timed.ns - timed.stream_ns
+
+    longer, shorter = (statistics.median(hidden_ns(cycles) for _ in range(50)) for cycles in (40_000, 10_000))
+    assert 7_500 < longer - shorter < 60_000  # 30,000 cycles, at 0.5 to 4 GHz
 
 
 def test_01_a_side_stream_cannot_start_before_the_clock(judge):

@@ -4,7 +4,7 @@ import subprocess
 import pytest
 
 from kernelscope.examples import EXAMPLES
-from kernelscope.task import TaskError, load_submission, load_task
+from kernelscope.task import TaskError, explained, load_submission, load_task
 from tests.collectors.evaluation.files import submission, task, write
 
 
@@ -41,3 +41,9 @@ def test_every_example_has_its_files_and_the_model_runs():
 @pytest.mark.skipif(not shutil.which("nvcc"), reason="needs nvcc")
 def test_the_cuda_program_compiles(tmp_path):
     subprocess.run(["nvcc", "-c", "-o", tmp_path / "main.o", *EXAMPLES["cuda_transpose"].paths], check=True)
+
+
+def test_pytorchs_stock_advice_is_left_out_of_a_gpu_error(tmp_path):
+    stock = "CUDA error: misaligned address\nFor debugging consider passing CUDA_LAUNCH_BLOCKING=1\nThe user's own\n"
+    with pytest.raises(TaskError, match=r"misaligned address\nThe user's own$"), explained("forward()", tmp_path):
+        raise RuntimeError(stock)

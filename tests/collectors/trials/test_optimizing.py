@@ -8,7 +8,7 @@ from click.testing import CliRunner
 
 from kernelscope.cli import kernelscope
 from kernelscope.cli.trials_terminal import print_result
-from kernelscope.trials import optimize
+from kernelscope.trials import examining, optimize
 from kernelscope.trials.racing import Times
 from kernelscope.trials.ranking import next_fix
 from kernelscope.trials.registry import FIXES
@@ -31,7 +31,8 @@ def model(tmp_path):
     return write(tmp_path, "y = x @ x.mT\npause(self, torch.compiler.is_compiling())\nreturn y", init, top=PAUSE)
 
 
-def test_optimize_keeps_what_gains_and_its_script_reproduces_it(model, tmp_path, capsys):
+def test_optimize_keeps_what_gains_and_its_script_reproduces_it(model, tmp_path, capsys, monkeypatch):
+    monkeypatch.setattr(examining, "FEWEST_CORES", 1)  # so that torch.compile is prepared in the background
     script = tmp_path / "out" / "best.py"
 
     result = CliRunner().invoke(

@@ -63,7 +63,7 @@ def test_a_kernel_without_parameters_is_bad_input():
 @pytest.mark.gpu
 @pytest.mark.skipif(not any(gpu.vendor == "nvidia" for gpu in gpus.find()), reason="needs an NVIDIA GPU")
 def test_tuning_brings_a_badly_configured_triton_matmul_to_80_percent_of_cublas():
-    done = tune(*EXAMPLES["triton_matmul"].paths, "--budget", 120, "--json")
+    done = tune(*EXAMPLES["triton_matmul"].paths, "--json")
     assert done.returncode == 0, done.stdout + done.stderr
     tuning = json.loads(done.stdout)
     wanted = ("task", "back_to_back")

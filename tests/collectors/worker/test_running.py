@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from kernelscope import bundles
+from kernelscope import bundles, gpus
 from kernelscope.examples import EXAMPLES
 from kernelscope.gpus import Gpu
 from kernelscope.profilers import find_tool
@@ -93,7 +93,8 @@ def test_a_program_is_built_for_the_gpu_run_and_counted(run):
     assert lease.report.hotspots[0].counters
 
 
-def test_a_models_timeline_is_joined_with_the_counters_of_its_traced_steps(run, tmp_path):
+def test_a_models_timeline_is_joined_with_the_counters_of_its_traced_steps(run, tmp_path, monkeypatch):
+    monkeypatch.setattr(gpus, "health", lambda gpu, **options: gpus.Health(processes=2))
     recorded = bundles.write(
         tmp_path / "toolkit/made.zip", bundles.Manifest(step_ms=0.94), {"t.json.gz": BLOCK_TIMELINE}
     )
@@ -101,6 +102,7 @@ def test_a_models_timeline_is_joined_with_the_counters_of_its_traced_steps(run, 
     lease = run({"model.py": ""}, tools, counters=BLOCK_COUNTERS, kind="model")
     assert "--profile-from-start off" in lease.text
     assert (lease.report.step.real_ms, bool(lease.report.hotspots[0].counters)) == (pytest.approx(0.94), True)
+    assert any("shared with 2 other processes" in warning for warning in lease.report.warnings)
 
 
 def test_denied_counters_leave_the_times_and_name_the_remedy(run):

@@ -59,6 +59,7 @@ def test_a_folder_with_weights_trains_in_a_sandbox_and_ends_on_a_report(team, tm
     assert (status, result["run"]["benchmark"]) == (0, "net")
     assert "from the folder from the shelf\nsees [False, False]" in log
     assert "PYTHONPATH" in log
+    assert "kernelscope analyze" not in log  # of a path that is gone
     assert not any(secret in log for secret in ("ks_", "REDIS_URL", "KERNELSCOPE_"))
     report = team.report(result["run"])
     assert report["step"]["real_is_measured"]

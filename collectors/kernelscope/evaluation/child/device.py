@@ -1,9 +1,9 @@
 """All that differs between the CPU and a GPU. `Cuda` also serves AMD GPUs, as `torch.cuda` does."""
 
-import ctypes
 import platform
 import re
 import sys
+import warnings
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
@@ -12,12 +12,13 @@ from typing import Any, NamedTuple
 
 import torch
 
+from kernelscope.evaluation.child import driver
 from kernelscope.task import TaskError
 
 # For kernels that no operator launched: those replayed from a CUDA graph, or called through a library's own API.
 LIBRARY_KERNEL = re.compile(r"\b(at::native|at_cuda_detail|cublasLt|cudnn)::|^(nvjet|Cijk|sm\d+_xmma)_")
 TRANSFER = re.compile(r"Mem(cpy|set)\b")
-LEAD_CYCLES = 600_000  # 0.3 ms at 2 GHz
+LEAD_CYCLES = 2_000_000  # 1 ms at 2 GHz, which is several times a launch from cold host caches
 
 
 class Timed(NamedTuple):
@@ -90,9 +91,8 @@ class Cuda(Cpu):
         # No replacement policy keeps a line while several times the cache is written. AMD's last level holds 256 MB.
         flush_bytes = max(4 * getattr(self._properties, "L2_cache_size", 0), (512 if torch.version.hip else 256) << 20)
         self._flush = torch.empty(flush_bytes, dtype=torch.uint8, device="cuda")
-        self._unpin_l2: Callable[[], Any] = lambda: None
-        with suppress(OSError, AttributeError):
-            self._unpin_l2 = ctypes.CDLL("libcuda.so.1").cuCtxResetPersistingL2Cache
+        self._all_done = torch.cuda.Event()
+        self._all_done.record()
 
     def describe(self) -> dict[str, Any]:
         gpu = self._properties
@@ -117,7 +117,7 @@ class Cuda(Cpu):
     def prepare(self) -> None:
         torch.cuda.set_stream(self._stream)
         torch.cuda.synchronize()
-        self._unpin_l2()
+        driver.unpin_l2()
         self._flush.zero_()
         torch.cuda.synchronize()
 
@@ -129,15 +129,18 @@ class Cuda(Cpu):
         began.record(self._stream)
         result = call()
         returned.record(self._stream)
-        torch.cuda.synchronize()
+        if driver.record_every_stream(self._all_done):
+            self._stream.wait_event(self._all_done)
+        else:
+            torch.cuda.synchronize()  # the host's wait blurs the time by some microseconds
         settled.record(self._stream)
-        settled.synchronize()
+        torch.cuda.synchronize()
         return Timed(result, began.elapsed_time(settled) * 1e6, began.elapsed_time(returned) * 1e6)
 
     def own_work(self, call: Callable[[], Any]) -> dict[str, Any]:
         """The share of GPU time in kernels that neither a PyTorch operator nor a vendor library launched."""
         activities = [torch.profiler.ProfilerActivity.CPU, torch.profiler.ProfilerActivity.CUDA]
-        with torch.profiler.profile(activities=activities) as profile:
+        with warnings.catch_warnings(action="ignore"), torch.profiler.profile(activities=activities) as profile:
             call()
             torch.cuda.synchronize()
         events = profile.events()

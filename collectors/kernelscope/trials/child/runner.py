@@ -62,11 +62,12 @@ class Runner:
         return None, []
 
     def survey(self) -> Reply:
-        """Whether a step draws random numbers, and the types that it computes in."""
+        """Whether a step draws random numbers, the types that it computes in, and the memory that it needs."""
         before = self._random_state()
         with _Types() as types:
             self._step.run(*self._inputs)
-        return {"is_random": self._random_state() != before, "types": sorted(types.seen)}, []
+        peak = _share_of_gpu(torch.cuda.max_memory_reserved()) if self._device == "cuda" else 0
+        return {"is_random": self._random_state() != before, "types": sorted(types.seen), "peak_memory_share": peak}, []
 
     def follow(self, seeds: list[int], calm: bool, nudges: list[float]) -> Reply:
         """`calm` uses a second copy without dropout, since no two kernels draw the same masks."""
@@ -90,7 +91,7 @@ class Runner:
         if self._device == "cpu":
             return 0, []
         torch.cuda.empty_cache()
-        return torch.cuda.memory_reserved() / torch.cuda.get_device_properties(0).total_memory, []
+        return _share_of_gpu(torch.cuda.memory_reserved()), []
 
     def time(self, steps: int, rehearsals: int) -> Reply:
         """The milliseconds of a step, when they follow each other as in a real loop."""
@@ -150,6 +151,10 @@ class _Types(torch.overrides.TorchFunctionMode):
             if tensor.is_cuda and tensor.dtype == torch.float32 and _uses_tf32(in_cudnn):
                 self.seen.add("tf32")
         return result
+
+
+def _share_of_gpu(size: int) -> float:
+    return size / torch.cuda.get_device_properties(0).total_memory
 
 
 def _uses_tf32(in_cudnn: bool) -> bool:

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from kernelscope.evaluation.child.serve import steady_allocator
 from kernelscope.evaluation.wire import Channel
+from kernelscope.recording import messages
 from kernelscope.task import TaskError, explained
 
 
@@ -18,6 +19,7 @@ def main() -> None:
     channel = Channel(socket.socket(fileno=os.dup(0)))
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     steady_allocator()
+    messages.quiet.set()
     os.environ.setdefault("GOMP_SPINCOUNT", "3000")  # else a process that waits its turn would spin
 
     from kernelscope.trials.child.runner import Runner
