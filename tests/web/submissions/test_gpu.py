@@ -3,6 +3,7 @@
 import pytest
 
 from kernelscope import gpus
+from kernelscope.examples import EXAMPLES
 from tests.web.submissions.team import Team
 
 pytestmark = [
@@ -26,3 +27,26 @@ def test_an_illegal_access_that_a_program_ignores_fails_it_and_spares_the_next(p
     team = Team(processes, "--gpu-worker")
     assert "illegal memory access" in team.submit(tmp_path / "bad.cu")[1]["submission"]["error"]
     assert team.submit("--example", "cuda_transpose")[0] == 0
+
+
+def test_a_models_finding_is_tried_and_the_model_swept_and_optimized(processes):
+    team, model = Team(processes, "--gpu-worker"), ("--example", "transformer_block", "--device", "gpu")
+    run = team.submit(*model)[1]["run"]
+    tried = team.ended(team.client.json("POST", f"/runs/{run['id']}/trials", json={"fix": "tf32"})["id"])
+    (trial,) = tried["result"]["trials"]
+    assert (trial["state"], trial["correct"]) == ("measured", True)
+
+    swept = team.submit(*model, "--action", "sweep", "--batch-sizes", "1,8,64")[1]["submission"]
+    points = team.client.json("GET", f"/sweeps/{swept['sweep_id']}")["points"]
+    assert [point["value"] for point in points] == [1, 8, 64]
+
+    best = team.submit(*model, "--action", "optimize", "--allow-numerics")[1]["submission"]["result"]
+    assert best["speedup"] >= max(best["compile_speedup"], best["compile_graphs_speedup"], 1.02)
+
+
+def test_a_kernel_is_tuned_on_the_worker(processes, tmp_path):
+    task, kernel = EXAMPLES["triton_softmax"].paths
+    tunable = kernel.read_text().replace("BLOCK=block)", "BLOCK=block, num_warps=WARPS)")
+    (tmp_path / "kernel.py").write_text(tunable + "WARPS = 32\nTUNE = {'WARPS': [4, 32]}\n")
+    status, result, log = Team(processes, "--gpu-worker").submit(task, tmp_path / "kernel.py", "--action", "tune")
+    assert (status, result["submission"]["result"]["values"]) == (0, {"WARPS": 4}), log
