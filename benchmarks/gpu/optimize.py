@@ -10,6 +10,7 @@ import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+from kernelscope.sandbox import process
 from kernelscope.task import TaskError
 from kernelscope.trials.lab import Lab
 from kernelscope.trials.optimizing import Search
@@ -80,7 +81,7 @@ def main() -> None:
     parser.add_argument("--device", choices=["cpu", "cuda"], default="cuda")
     parser.add_argument("--tiny", action="store_true", help="one narrow layer each, to try this on a CPU")
     parser.add_argument("--exact", action="store_true", help="leave out TF32 and BF16")
-    parser.add_argument("--budget", type=float, default=360, help="seconds for each model")
+    parser.add_argument("--budget", type=float, default=540, help="seconds for each model")
     parser.add_argument(
         "--at-once", type=int, default=len(MODELS), help="these compile together, and are timed in turn"
     )
@@ -88,6 +89,7 @@ def main() -> None:
     options, floor = parser.parse_args(), Floor()
     if unknown := set(names := options.models or list(MODELS)) - set(MODELS):
         parser.error(f"there is no model called {min(unknown)}")
+    process.WATCH_SECONDS *= options.at_once  # else watching so many sandboxes would keep this process busy
     with tempfile.TemporaryDirectory() as scratch, ThreadPoolExecutor(options.at_once) as pool:
         options.output = (options.output or Path(scratch)).resolve()
         options.output.mkdir(parents=True, exist_ok=True)

@@ -1,13 +1,14 @@
 import pytest
 
 from kernelscope.sandbox import Limits
-from kernelscope.sandbox.reading import report_of
+from kernelscope.sandbox.reading import report_and_scenarios, report_of
 from kernelscope_analysis import InputError
 from tests.web.recordings import BLOCK_TIMELINE
 
 
 def test_a_report_is_the_same_under_limits():
-    assert report_of([BLOCK_TIMELINE], Limits()) == report_of([BLOCK_TIMELINE], None)
+    (report, scenarios), (plain, its) = (report_and_scenarios([BLOCK_TIMELINE], limits) for limits in (Limits(), None))
+    assert (report, scenarios.what_if(list(its.fixes))) == (plain, its.what_if(list(its.fixes)))
 
 
 def test_reading_ends_at_the_memory_limit():

@@ -91,7 +91,8 @@ def fit_pace(
     surprise = ((np.log(paces * (slowdown.usual, 1, 1)) / SPREAD[:3]) ** 2).sum(axis=1)
     spreads = 0 if on_cpu else np.sqrt(surprise.min())  # a CPU's pace changes with whatever else runs on it
     warning = (
-        f"A step time of {duration(step_ms)} does not fit this trace. Check its unit, and that it times the same step."
+        f"A step time of {duration(step_ms)} does not fit this trace. "
+        "Check its unit, that it times the same step, and that nothing else used the GPU."
     )
     if spreads > IMPOSSIBLE_SPREADS:
         return replace(estimate_pace(slowdown), warning=f"{warning} It was not used.")

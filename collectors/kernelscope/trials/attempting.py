@@ -5,10 +5,11 @@ from collections.abc import Sequence
 from kernelscope.evaluation.process import Lost, Refused
 from kernelscope.trials.examining import Examiner
 from kernelscope.trials.lab import DoesNotApply, Lab, Profiled
+from kernelscope.trials.predicting import Gains, Prediction, predict
 from kernelscope.trials.racing import Fixes, Times
 from kernelscope.trials.registry import Fix, in_order
 from kernelscope.trials.result import Trial
-from kernelscope_analysis import Finding, Report
+from kernelscope_analysis import Report
 
 
 def study_original(lab: Lab) -> tuple[Examiner, Profiled]:
@@ -19,11 +20,6 @@ def study_original(lab: Lab) -> tuple[Examiner, Profiled]:
     return examiner, original
 
 
-def finding_for(fix: Fix, report: Report | None) -> Finding | None:
-    found = [*report.findings, *report.minor_findings, *report.options] if report else []
-    return next((finding for cause in fix.causes for finding in found if finding.cause == cause), None)
-
-
 def why_not(fix: Fix, lab: Lab) -> str | None:
     """What is known without starting a process."""
     if fix.needs_gpu and lab.device.kind != "cuda":
@@ -32,11 +28,11 @@ def why_not(fix: Fix, lab: Lab) -> str | None:
 
 
 def attempt(
-    examiner: Examiner, fix: Fix, report: Report | None, kept: Sequence[str] = ()
+    examiner: Examiner, fix: Fix, report: Report | None, kept: Sequence[str] = (), gains: Gains | None = None
 ) -> tuple[Trial, Times | None]:
     """`report` is of the model with the fixes kept. The new process is left running if it was measured."""
-    finding, before, after = finding_for(fix, report), in_order(kept), in_order([*kept, fix.name])
-    lab, trial = examiner.lab, untried(fix, finding)
+    before, after = in_order(kept), in_order([*kept, fix.name])
+    lab, trial = examiner.lab, untried(fix, predict(fix, report, gains))
     if reason := why_not(fix, lab):
         trial.reason = reason
         return trial, None
@@ -51,7 +47,7 @@ def attempt(
     return trial, times
 
 
-def untried(fix: Fix, finding: Finding | None) -> Trial:
+def untried(fix: Fix, finding: Prediction | None) -> Trial:
     return Trial(
         fix=fix.name,
         cause=finding.cause if finding else fix.causes[0],

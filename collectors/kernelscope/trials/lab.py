@@ -15,13 +15,14 @@ from msgspec import Struct
 from kernelscope.evaluation.process import Host, Lost, Refused
 from kernelscope.evaluation.sandboxes import Launcher, local_launcher
 from kernelscope.sandbox import why_unavailable
-from kernelscope.sandbox.reading import report_of
+from kernelscope.sandbox.reading import report_and_scenarios
 from kernelscope.task import TaskError
 from kernelscope.trials import racing
 from kernelscope.trials.processes import Floor, Process
 from kernelscope.trials.racing import Fixes
 from kernelscope.trials.result import Mode
 from kernelscope_analysis import InputError, Report
+from kernelscope_analysis.scenarios import Scenarios
 
 TIMEOUT_SECONDS = 300
 TRACED_STEPS = 3
@@ -79,6 +80,7 @@ class Lab:
         self.path, self.mode, self.stop = Path(model).resolve(), mode, Stop(cancelled)
         self.progress = progress or (lambda stage, share: None)
         self.notes: list[str] = []
+        self.scenarios: dict[Fixes, Scenarios | None] = {}  # of each profile
         self._wanted_device, self._bundles, self._timeout, self._floor = device, bundles, timeout, floor or Floor()
         self._cleanup = ExitStack()
         scratch = tempfile.TemporaryDirectory(prefix="kernelscope-", ignore_cleanup_errors=True)
@@ -161,7 +163,8 @@ class Lab:
                 self.end(fixes)  # the profiler's hooks stay, and would slow its launches in any later race
             bundle.parent.mkdir(parents=True, exist_ok=True)
             bundle.write_bytes(b"".join(blobs))
-            return Profiled(report_of([bundle], self._reading_limits), bundle.name if self._bundles else None)
+            report, self.scenarios[fixes] = report_and_scenarios([bundle], self._reading_limits)
+            return Profiled(report, bundle.name if self._bundles else None)
         except (Refused, Lost, DoesNotApply, InputError) as error:
             self.end(fixes)
             return Profiled(None, failure=f"There is no profile. {error}")

@@ -8,9 +8,10 @@ from typing import Unpack
 from msgspec.structs import asdict
 
 from kernelscope.evaluation.process import Cancelled, Lost, Refused
-from kernelscope.trials.attempting import attempt, finding_for, study_original, untried, why_not
+from kernelscope.trials.attempting import attempt, study_original, untried, why_not
 from kernelscope.trials.lab import DoesNotApply, Lab, blaming_the_model
 from kernelscope.trials.options import Options
+from kernelscope.trials.predicting import Gains, gains_behind_a_graph, predict
 from kernelscope.trials.racing import Fixes, Times
 from kernelscope.trials.ranking import next_fix
 from kernelscope.trials.registry import COMPILE_GRAPHS, FIXES, Fix, in_order
@@ -44,6 +45,7 @@ class Search:
         self._began = time.monotonic()
         self._attempts: list[Attempt] = []
         self._kept: Fixes = ()
+        self._gains: Gains = {}
         self._plain: dict[Fixes, Times] = {}  # the baselines that are correct
 
     def run(self, allow_numerics: bool, past_gains: Mapping[str, float]) -> Optimization:
@@ -57,7 +59,7 @@ class Search:
         fixes = [
             fix for fix in FIXES.values() if not why_not(fix, lab) and (allow_numerics or not fix.changes_numerics)
         ]
-        while choice := next_fix(fixes, self._attempts, self._report, past_gains):
+        while choice := next_fix(fixes, self._attempts, self._report, past_gains, self._gains):
             if self._seconds > self._budget:
                 untouched = [fix.title for fix in fixes if not any(each.fix == fix.name for each in self._attempts)]
                 lab.notes.append("The budget ran out." + f" Not tried: {', '.join(untouched)}." * bool(untouched))
@@ -96,6 +98,8 @@ class Search:
             name = f"{len(self._attempts) + 1}-{fix.name}"
             self._report, result.bundle, failure = self._lab.profile(after, name)
             result.reason = f"{result.reason} {failure}".strip()
+            kept = [each.fix for each in (*self._attempts, result) if each.kept]
+            self._gains = gains_behind_a_graph(kept, self._lab.scenarios)
         self._record(result)
 
     def _within_budget(self, fix: Fix, after: Fixes) -> tuple[Trial, Times | None]:
@@ -105,12 +109,12 @@ class Search:
             return Trial(**{name: plain[name] for name in Trial.__struct_fields__}), self._plain.get(after)
         lab.stop.deadline = self._began + self._budget
         try:
-            return attempt(self._examiner, fix, self._report, self._kept)
+            return attempt(self._examiner, fix, self._report, self._kept, self._gains)
         except Cancelled:
             if lab.stop.cancelled.is_set():
                 raise
             lab.end(after)
-            trial = untried(fix, finding_for(fix, self._report))
+            trial = untried(fix, predict(fix, self._report, self._gains))
             trial.reason = "The budget ran out before it was measured."
             return trial, None
         finally:

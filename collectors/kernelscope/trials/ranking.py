@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 
-from kernelscope.trials.attempting import finding_for
+from kernelscope.trials.predicting import Gains, Prediction, predict
 from kernelscope.trials.racing import LEAST_GAIN
 from kernelscope.trials.registry import Fix
 from kernelscope.trials.result import Attempt
@@ -11,28 +11,33 @@ from kernelscope_analysis import Report
 
 
 def next_fix(
-    fixes: Sequence[Fix], attempts: Sequence[Attempt], report: Report | None, past_gains: Mapping[str, float]
+    fixes: Sequence[Fix],
+    attempts: Sequence[Attempt],
+    report: Report | None,
+    past_gains: Mapping[str, float],
+    gains: Gains | None = None,
 ) -> Fix | None:
     """`report` is of the model with the attempts that were kept."""
     kept = {each.fix for each in attempts if each.kept}
+    predictions = {fix: predict(fix, report, gains) for fix in fixes}
 
     def is_open(fix: Fix) -> bool:
         earlier = [each for each in attempts if each.fix == fix.name and not each.is_baseline]
         if len(earlier) != 1 or fix.name in kept:
             return not earlier
         # One more chance once the step has changed, if its bottleneck has moved here or the gain was lost in noise.
-        has_changed, finding = (
-            earlier[0].state == "measured" and set(earlier[0].on_top_of) != kept,
-            finding_for(fix, report),
-        )
+        has_changed, finding = earlier[0].state == "measured" and set(earlier[0].on_top_of) != kept, predictions[fix]
         return has_changed and max(finding.speedup if finding else 0, earlier[0].measured_speedup or 0) >= LEAST_GAIN
 
-    return max(filter(is_open, fixes), key=lambda fix: _promise(fix, report, past_gains), default=None)
+    return max(
+        filter(is_open, fixes), key=lambda fix: _promise(fix, predictions[fix], report, past_gains), default=None
+    )
 
 
-def _promise(fix: Fix, report: Report | None, past_gains: Mapping[str, float]) -> tuple[float, float]:
+def _promise(
+    fix: Fix, finding: Prediction | None, report: Report | None, past_gains: Mapping[str, float]
+) -> tuple[float, float]:
     """The gain that is predicted or remembered; then, for fixes with neither, the share of time that they aim at."""
-    finding = finding_for(fix, report)
     gains = [gain for gain in (finding and finding.speedup, past_gains.get(fix.name)) if gain and gain > 0]
     share = sum(spot.share or 0 for spot in report.hotspots if spot.kind == fix.kernel_kind) if report else 0
     return math.prod(gains) ** (1 / len(gains)) if gains else 1, share

@@ -1,5 +1,6 @@
 """Captures the whole step once, and replays it. Each replay overwrites the outputs of the last."""
 
+import warnings
 from typing import Any
 
 import torch
@@ -42,6 +43,7 @@ def _fixed_parts(inputs: Any) -> list[Any]:
 
 def _refuse_syncs(run: Any, inputs: list[Any]) -> None:
     """A capture that meets one fails with an error that names neither it nor its line."""
+    warnings.filterwarnings("ignore", "Synchronization debug mode is a prototype")
     torch.cuda.set_sync_debug_mode("error")
     try:
         run(*inputs)
