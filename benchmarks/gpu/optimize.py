@@ -89,7 +89,7 @@ def main() -> None:
     options, floor = parser.parse_args(), Floor()
     if unknown := set(names := options.models or list(MODELS)) - set(MODELS):
         parser.error(f"there is no model called {min(unknown)}")
-    process.WATCH_SECONDS *= options.at_once  # else watching so many sandboxes would keep this process busy
+    process.WATCH_SECONDS *= 4 * options.at_once  # else watching so many sandboxes would keep this process busy
     with tempfile.TemporaryDirectory() as scratch, ThreadPoolExecutor(options.at_once) as pool:
         options.output = (options.output or Path(scratch)).resolve()
         options.output.mkdir(parents=True, exist_ok=True)

@@ -29,6 +29,7 @@ BOOTSTRAP = (
 COMPILERS = {"ninja", "cc1", "cc1plus", "nvcc", "cicc", "ptxas", "hipcc", "clang", "clang++", "ld"}
 COMPILING_PATIENCE = 10  # times the deadline, while a compiler runs
 LOOK_SECONDS = 0.25
+LOOKS_FOR_A_COMPILER = 20  # within the deadline; each reads every process of the machine
 MESSAGE_CHARACTERS = 1200
 
 
@@ -92,7 +93,7 @@ class Child:
     ) -> tuple[Answer, list[bytearray]]:
         self.resume()
         self._seconds = seconds
-        self._began = self._last_excuse = self._last_look = time.monotonic()
+        self._began = self._last_excuse = self._last_look = self._last_search = time.monotonic()
         try:
             self._channel.send([method, arguments], blobs)
             header, blobs = self._channel.receive(most_bytes)
@@ -134,8 +135,11 @@ class Child:
         self._last_look, waited = now, now - self._began
         if self.process.poll() is not None:  # something that it started may still hold the socket
             raise EOFError
+        if now < self._last_search + self._seconds / LOOKS_FOR_A_COMPILER:
+            return
         if waited < COMPILING_PATIENCE * self._seconds and self._is_compiling():
             self._last_excuse = now
+        self._last_search = time.monotonic()
         if now - self._last_excuse > self._seconds:
             raise Lost(f"It hung: there was no answer in {waited:.0f} seconds.")
 

@@ -24,6 +24,8 @@ INHERITED = (
     *("TRITON_LIBCUDA_PATH", "TRITON_PTXAS_PATH"),
 )
 WATCH_SECONDS = 0.25
+# A look reads every process and file. Where that is slow, the pause grows up to fourfold to keep it under this share.
+WATCH_SHARE = 0.05
 
 
 def compiler_caches(folder: Path) -> dict[str, str]:
@@ -126,6 +128,7 @@ class LimitedProcess(subprocess.Popen[Any]):
     def _watch(self, first: psutil.Process) -> None:
         began = time.monotonic()
         while self.poll() is None:
+            cpu_seconds = time.thread_time()
             with suppress(*GONE):
                 family = [first, *first.children(recursive=True)]
                 seconds, limits = time.monotonic() - began, self._sandbox.limits
@@ -133,7 +136,7 @@ class LimitedProcess(subprocess.Popen[Any]):
                     self.stop("It was cancelled.")
                 elif breach := limits.breach(seconds, family, self._sandbox.folder, self._scratch_bytes(family[-1])):
                     self.stop(breach)
-            time.sleep(WATCH_SECONDS)
+            time.sleep(min(max((time.thread_time() - cpu_seconds) / WATCH_SHARE, WATCH_SECONDS), 4 * WATCH_SECONDS))
         if not self._sandbox.isolated:
             self._kill_group()  # what it left running would hold its output open
 

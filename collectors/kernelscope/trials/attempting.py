@@ -1,5 +1,6 @@
 """One fix, from its prediction to its measurement."""
 
+import math
 from collections.abc import Sequence
 
 from kernelscope.evaluation.process import Lost, Refused
@@ -66,6 +67,7 @@ def _measure(examiner: Examiner, trial: Trial, before: Fixes, after: Fixes) -> T
     if verdict.fault:
         trial.state = "wrong"
         return None
+    examiner.lab.stop.deadline = math.inf  # the timing is short, and cutting it would waste all the rest
     times = examiner.lab.race(before, after)
     speedup = times.speedup(after, over=before)
     trial.state, trial.measured_speedup, trial.speedup_range = "measured", speedup.value, (speedup.low, speedup.high)

@@ -26,7 +26,7 @@ from kernelscope_analysis.scenarios import Scenarios
 
 TIMEOUT_SECONDS = 300
 TRACED_STEPS = 3
-MOST_WARMING = 4
+MOST_WARMING = 4  # the original, the best so far, and two baselines
 
 
 class DoesNotApply(Exception):
@@ -44,8 +44,8 @@ class Profiled(NamedTuple):
     failure: str = ""
 
 
-class Stop:
-    """Ends a request, as the caller's event does, once the deadline has passed."""
+class Stop(threading.local):
+    """Ends a request, as the caller's event does, once the deadline of its own thread has passed."""
 
     def __init__(self, cancelled: threading.Event | None) -> None:
         self.cancelled, self.deadline = cancelled or threading.Event(), float("inf")
@@ -125,9 +125,12 @@ class Lab:
             if fixes not in self._warming and not self._is_running(fixes):
                 self._warming[fixes] = self._threads.submit(self._warm, self._assign(fixes), fixes)
 
+    def is_warming(self, fixes: Fixes) -> bool:
+        return fixes in self._warming and not self._warming[fixes].done()
+
     def running(self, fixes: Fixes) -> Process:
         if (warming := self._warming.pop(fixes, None)) and warming.exception():
-            self.end(fixes)  # the start below raises it again, unless it was only cut short
+            self.end(fixes)  # the start below meets it again
         if self._is_running(fixes):
             return self._running[fixes]
         if fixes:

@@ -1,17 +1,17 @@
 """Optimize: fix upon fix, the largest expected gain first."""
 
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Unpack
 
 from msgspec.structs import asdict
 
 from kernelscope.evaluation.process import Cancelled, Lost, Refused
-from kernelscope.trials.attempting import attempt, study_original, untried, why_not
+from kernelscope.trials.attempting import attempt, study_original, why_not
 from kernelscope.trials.lab import DoesNotApply, Lab, blaming_the_model
 from kernelscope.trials.options import Options
-from kernelscope.trials.predicting import Gains, gains_behind_a_graph, predict
+from kernelscope.trials.predicting import Gains, gains_behind_a_graph
 from kernelscope.trials.racing import Fixes, Times
 from kernelscope.trials.ranking import next_fix
 from kernelscope.trials.registry import COMPILE_GRAPHS, FIXES, Fix, in_order
@@ -51,21 +51,23 @@ class Search:
     def run(self, allow_numerics: bool, past_gains: Mapping[str, float]) -> Optimization:
         lab = self._lab
         self._examiner, original = study_original(lab)
-        self._report = original.report
-        baselines = [fix for fix in BASELINES if not why_not(fix, lab)]
-        self._examiner.prepare(*((fix.name,) for fix in baselines))
-        for fix in baselines:
-            self._try_plain(fix)
+        self._report = self._first_report = original.report
+        self._pending = [fix for fix in BASELINES if not why_not(fix, lab)]
+        self._examiner.prepare(*((fix.name,) for fix in self._pending))
         fixes = [
             fix for fix in FIXES.values() if not why_not(fix, lab) and (allow_numerics or not fix.changes_numerics)
         ]
-        while choice := next_fix(fixes, self._attempts, self._report, past_gains, self._gains):
-            if self._seconds > self._budget:
-                untouched = [fix.title for fix in fixes if not any(each.fix == fix.name for each in self._attempts)]
+        while True:
+            self._try_baselines([fix for fix in self._pending if not lab.is_warming((fix.name,))])
+            if not (choice := next_fix(fixes, self._attempts, self._report, past_gains, self._gains)):
+                break
+            if self._seconds > self._budget or not self._try_on_top(choice):
+                tried = {each.fix for each in self._attempts if not (each.is_baseline and self._kept)}
+                untouched = [fix.title for fix in fixes if fix.name not in tried]
                 lab.notes.append("The budget ran out." + f" Not tried: {', '.join(untouched)}." * bool(untouched))
                 break
-            self._try_on_top(choice)
-            lab.keep_only((), self._kept, *self._plain)
+            lab.keep_only((), self._kept, *self._plain, *((fix.name,) for fix in self._pending))
+        self._try_baselines(self._pending)
         return self._conclude(original.bundle)
 
     @property
@@ -75,9 +77,14 @@ class Search:
     def _announce(self, stage: str) -> None:
         self._lab.progress(stage, 0.95 * min(self._seconds / self._budget, 1))
 
+    def _try_baselines(self, fixes: Sequence[Fix]) -> None:
+        self._pending = [fix for fix in self._pending if fix not in fixes]
+        for fix in fixes:
+            self._try_plain(fix)
+
     def _try_plain(self, fix: Fix) -> None:
         self._announce(f"Trying plain {fix.title}")
-        trial, times = attempt(self._examiner, fix, self._report)
+        trial, times = attempt(self._examiner, fix, self._first_report)
         if fix is COMPILE_GRAPHS:
             trial.predicted_speedup = None  # no one finding prices both of its effects
         if times:
@@ -86,10 +93,13 @@ class Search:
                 self._lab.end((fix.name,))
         self._record(Attempt(**asdict(trial), is_baseline=True, total_speedup=trial.measured_speedup))
 
-    def _try_on_top(self, fix: Fix) -> None:
+    def _try_on_top(self, fix: Fix) -> bool:
+        """False if the budget cut it short."""
         self._announce(f"Trying {fix.title}")
         before, after = self._kept, in_order([*self._kept, fix.name])
-        trial, times = self._within_budget(fix, after)
+        if not (outcome := self._within_budget(fix, after)):
+            return False
+        trial, times = outcome
         result = Attempt(**asdict(trial), on_top_of=list(before))
         if times:
             result.total_speedup, result.kept = times.speedup(after).value, times.is_faster(after, than=before)
@@ -101,10 +111,12 @@ class Search:
             kept = [each.fix for each in (*self._attempts, result) if each.kept]
             self._gains = gains_behind_a_graph(kept, self._lab.scenarios)
         self._record(result)
+        return True
 
-    def _within_budget(self, fix: Fix, after: Fixes) -> tuple[Trial, Times | None]:
+    def _within_budget(self, fix: Fix, after: Fixes) -> tuple[Trial, Times | None] | None:
         lab = self._lab
-        if not self._kept and fix in BASELINES:  # that very thing has been tried
+        if not self._kept and fix in BASELINES:  # that very thing is tried anyway
+            self._try_baselines([fix] if fix in self._pending else [])
             plain = asdict(next(each for each in self._attempts if each.fix == fix.name))
             return Trial(**{name: plain[name] for name in Trial.__struct_fields__}), self._plain.get(after)
         lab.stop.deadline = self._began + self._budget
@@ -114,9 +126,7 @@ class Search:
             if lab.stop.cancelled.is_set():
                 raise
             lab.end(after)
-            trial = untried(fix, predict(fix, self._report, self._gains))
-            trial.reason = "The budget ran out before it was measured."
-            return trial, None
+            return None
         finally:
             lab.stop.deadline = float("inf")
 

@@ -59,12 +59,9 @@ class Process:
         values = (np.nan_to_num(np.frombuffer(blob)) for blob in blobs)
         return [[Sketch(header, next(values)) for header in run] for run in answer.runs], answer.is_random
 
-    def family(self) -> list[psutil.Process]:
-        with suppress(psutil.Error):
-            if self._child.process.poll() is None:
-                root = psutil.Process(self._child.process.pid)
-                return [root, *root.children(recursive=True)]
-        return []
+    @property
+    def pid(self) -> int | None:
+        return self._child.process.pid if self._child.process.poll() is None else None
 
     def close(self) -> None:
         self._child.close()
@@ -80,7 +77,7 @@ class Floor:
     @contextmanager
     def given_to(self, *chosen: Process) -> Iterator[None]:
         with self.lock:
-            others = [each for process in self.processes if process not in chosen for each in process.family()]
+            others = _families({process.pid for process in self.processes if process not in chosen})
             try:
                 for each in others:
                     with suppress(psutil.Error):
@@ -90,3 +87,18 @@ class Floor:
                 for each in others:
                     with suppress(psutil.Error):
                         each.resume()
+
+
+def _families(roots: set[int | None]) -> list[psutil.Process]:
+    """From one pass over the machine's processes, however many the roots."""
+    parents = {}
+    for process in psutil.Process().children(recursive=True):
+        with suppress(psutil.Error):
+            parents[process] = process.ppid()
+    found: list[psutil.Process] = []
+    generation = [process for process in parents if process.pid in roots]
+    while generation:
+        found += generation
+        pids = {process.pid for process in generation}
+        generation = [process for process, parent in parents.items() if parent in pids]
+    return found

@@ -9,6 +9,8 @@ from kernelscope.trials.registry import Fix
 from kernelscope.trials.result import Attempt
 from kernelscope_analysis import Report
 
+WORTH_GOING_FIRST = 1.03  # before torch.compile, after which each attempt would have to compile again
+
 
 def next_fix(
     fixes: Sequence[Fix],
@@ -29,9 +31,9 @@ def next_fix(
         has_changed, finding = earlier[0].state == "measured" and set(earlier[0].on_top_of) != kept, predictions[fix]
         return has_changed and max(finding.speedup if finding else 0, earlier[0].measured_speedup or 0) >= LEAST_GAIN
 
-    return max(
-        filter(is_open, fixes), key=lambda fix: _promise(fix, predictions[fix], report, past_gains), default=None
-    )
+    promises = {fix: _promise(fix, predictions[fix], report, past_gains) for fix in fixes if is_open(fix)}
+    quick = [fix for fix, (gain, _) in promises.items() if gain >= WORTH_GOING_FIRST and fix.name != "torch_compile"]
+    return max(quick or promises, key=lambda fix: promises[fix], default=None)
 
 
 def _promise(

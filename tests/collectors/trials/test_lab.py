@@ -1,5 +1,7 @@
+import threading
 import time
 
+import psutil
 import pytest
 
 from kernelscope.evaluation.process import Cancelled
@@ -23,10 +25,30 @@ def test_prepared_processes_warm_up_side_by_side_and_keep_their_refusals(tmp_pat
         assert lab.running(()).ask("time", float, steps=1, rehearsals=0) > 0
 
 
-def test_one_that_the_budget_cut_short_is_started_again(tmp_path):
+def test_the_budget_cuts_an_attempt_short_but_not_what_warms_up_beside_it(tmp_path):
     with Lab(write(tmp_path, "return x * 2"), device="cpu") as lab:
         lab.stop.deadline = time.monotonic()
         lab.prepare(())
-        assert isinstance(lab._warming[()].exception(), Cancelled)
-        lab.stop.deadline = float("inf")
-        assert lab.running(()).is_fit
+        with pytest.raises(Cancelled):
+            lab.start(("pad_linear",))
+        assert lab.start(()).is_fit
+
+
+def test_a_race_pauses_the_others_and_searches_the_machine_once(tmp_path, monkeypatch):
+    searches, children, thread = [], psutil.Process.children, threading.current_thread()
+
+    def counted(process, **options):
+        searches.extend([process] * (threading.current_thread() is thread))
+        return children(process, **options)
+
+    def states(process):
+        return {each.status() for each in children(psutil.Process(process.pid), recursive=True)}
+
+    with Lab(write(tmp_path, "time.sleep(0.3 * os.path.exists('slow'))\nreturn x * 2"), device="cpu") as lab:
+        original = lab.start(())
+        (lab._sandbox.folder / "slow").touch()
+        monkeypatch.setattr(psutil.Process, "children", counted)
+        with lab._floor.given_to(original):
+            original.ask("time", float, steps=3, rehearsals=0)
+            assert states(lab._spare) <= {psutil.STATUS_STOPPED} != states(original)
+        assert len(searches) == 1

@@ -43,8 +43,8 @@ def test_optimize_keeps_what_gains_and_its_script_reproduces_it(model, tmp_path,
     assert result.exit_code == 0
     assert best.fixes == ["channels_last", "torch_compile"]
     assert best.speedup > best.compile_speedup > 1
-    assert best.attempts[0].is_baseline
-    assert {each.fix: (each.state, each.kept) for each in best.attempts[1:]} == {
+    assert [each.fix for each in best.attempts if each.is_baseline] == ["torch_compile"]
+    assert {each.fix: (each.state, each.kept) for each in best.attempts if not each.is_baseline} == {
         "pad_linear": ("measured", False),
         "channels_last": ("measured", True),
         "fused_attention": ("not_applicable", False),
@@ -97,6 +97,13 @@ def test_fixes_come_by_predicted_gain_then_memory_then_share_of_time():
     assert next_fix(fixes, [], found, {"tf32": 1}).name == "cuda_graphs"
     assert next_fix(fixes, [], report(), {"channels_last": 1.3}).name == "channels_last"
     assert next_fix(fixes, [], report(), {}).name == "fused_attention"
+
+
+def test_compiling_waits_for_the_quick_fixes_that_promise_a_gain():
+    fixes = list(FIXES.values())
+
+    assert next_fix(fixes, [], report(unfused_elementwise=2, memory_layout=1.1), {}).name == "channels_last"
+    assert next_fix(fixes, [], report(unfused_elementwise=2, memory_layout=1.01), {}).name == "torch_compile"
 
 
 def test_a_reverted_fix_gets_one_more_chance_when_the_bottleneck_moves():
