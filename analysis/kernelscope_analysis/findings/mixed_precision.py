@@ -17,6 +17,7 @@ from kernelscope_analysis.report import Hardware
 
 # Of the ratio of the peaks, for convolutions and products of unknown shape: mid-sized products reached this.
 UNSHAPED_EFFICIENCY = 0.5
+CAST_BYTES = 4 + 2  # read and written, for each element
 
 
 def find(evidence: Evidence) -> Proposal | None:
@@ -80,14 +81,29 @@ def matrix_ns(evidence: Evidence, rows: Ints, precision: str) -> Floats:
 
 
 def autocast_edits(evidence: Evidence, rows: Ints, precision: str) -> list[Edit]:
-    """Other kernels move half the bytes at best. Autocast keeps norms and losses in FP32, and adds casts."""
-    timeline = evidence.timeline
+    """Behind convolutions, other kernels move half the bytes at best. Behind products they gain little, since autocast
+    keeps layer norms, softmax and the residual stream in FP32."""
+    timeline, durations = evidence.timeline, evidence.timeline.gpu.duration_ns
     streaming = timeline.is_kind("elementwise", "norm", "reduction", "pooling", "layout") & ~timeline.sites.in_optimizer
     others, new_ns = evidence.replayed(streaming), matrix_ns(evidence, rows, precision)
+    casts_ns = _casts_ns(evidence, rows)
+    convolutions = np.average(timeline.is_kind("convolution")[rows], weights=durations[rows].clip(min=1))
     return [
-        retimed(evidence, rows, new_ns * spread) & retimed(evidence, others, timeline.gpu.duration_ns[others] * share)
-        for spread, share in zip(rates.GEMM_SPREAD, (0.7, 1.0, 0.5), strict=True)
+        retimed(evidence, rows, new_ns * spread + casts_ns) & retimed(evidence, others, durations[others] * share)
+        for spread, share in zip(rates.GEMM_SPREAD, (1 - 0.3 * convolutions, 1.0, 0.5), strict=True)
     ]
+
+
+def _casts_ns(evidence: Evidence, rows: Ints) -> Floats:
+    """A linear layer casts its input and its weight in each step, and each of their gradients back."""
+    roofline, bandwidth, casts_ns = evidence.roofline, evidence.hardware.bandwidth_gb_s, np.zeros(len(rows))
+    for index, row in enumerate(rows):
+        if bandwidth and (cost := roofline.cost(row)) and (gemm := cost.gemm) and gemm.batch == 1:
+            is_backward = evidence.timeline.sites.in_backward[row]
+            sizes = [gemm.m * gemm.n] if is_backward else [gemm.m * gemm.k, gemm.k * gemm.n]
+            each = (rates.SHORTEST_FUSED_NS + CAST_BYTES * size / bandwidth.attainable for size in sizes)
+            casts_ns[index] = roofline.share[row] * sum(each)
+    return casts_ns
 
 
 def autocast_code(hardware: Hardware) -> str:

@@ -147,12 +147,12 @@ class Lab:
         for fixes in set(self._running) - set(wanted):
             self.end(fixes)
 
-    def race(self, *contenders: Fixes) -> racing.Times:
+    def race(self, *contenders: Fixes, over: Fixes = ()) -> racing.Times:
         """The original always takes part."""
         processes = {fixes: self.running(fixes) for fixes in ((), *contenders)}
         self._settle(list(processes.values()))
         with self._floor.given_to(*processes.values()):
-            times = racing.race(processes)
+            times = racing.race(processes, over)
         self._settle(list(processes.values()))
         return times
 

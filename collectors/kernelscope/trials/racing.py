@@ -37,7 +37,8 @@ class Times:
         return speedup.low > 1 and speedup.value >= LEAST_GAIN
 
 
-def race(processes: Mapping[Fixes, Process]) -> Times:
+def race(processes: Mapping[Fixes, Process], over: Fixes = ()) -> Times:
+    """It goes on until the speedups over `over` are precise. The original's own need not be."""
     first_ms = {fixes: _turn(process, steps=1, rehearsals=1) for fixes, process in processes.items()}
     samples: dict[Fixes, list[float]] = {fixes: [] for fixes in processes}
     began = time.monotonic()
@@ -50,7 +51,7 @@ def race(processes: Mapping[Fixes, Process]) -> Times:
             done % 5 == 0
             and done >= FEWEST_ROUNDS
             and spent > SECONDS
-            and (spent > OVERTIME * SECONDS or _is_precise(times))
+            and (spent > OVERTIME * SECONDS or _is_precise(times, over))
         ):
             break
     return times
@@ -62,5 +63,6 @@ def _turn(process: Process, steps: int, rehearsals: int) -> float:
     return ms
 
 
-def _is_precise(times: Times) -> bool:
-    return all(high - low < PRECISION * value for value, low, high in (times.speedup(fixes) for fixes in times.ms))
+def _is_precise(times: Times, over: Fixes) -> bool:
+    speedups = (times.speedup(fixes, over) for fixes in times.ms if fixes)
+    return all(high - low < PRECISION * value for value, low, high in speedups)
