@@ -160,7 +160,7 @@ def real_gpu():
 
 @pytest.mark.gpu
 def test_on_a_gpu_a_script_gets_its_trace_counters_and_calibrated_ceilings(real_gpu, tmp_path):
-    (tmp_path / "train.py").write_text(SCRIPT)
+    (tmp_path / "train.py").write_text(SCRIPT.replace("timed=2, ", ""))  # two such steps last under a millisecond
     [measured] = json.loads(run("calibrate", "--gpu", "0", "--force", "--json").stdout)["gpus"]
     report = json.loads(run("record", "--json", "--", sys.executable, "train.py", "0").stdout)
     ceiling = report["hardware"]["tflops"]["fp16"]
