@@ -31,7 +31,13 @@ _COLLECTIVES = (
 
 
 def take_timeline(
-    command: Sequence[str], folder: Path, gpu: Gpu, *, runner: Runner = run_here, clock_control: str = "none"
+    command: Sequence[str],
+    folder: Path,
+    gpu: Gpu,
+    *,
+    runner: Runner = run_here,
+    clock_control: str = "none",
+    limits: Limits | None = None,
 ) -> Capture:
     """Where Nsight Systems is missing or makes no report, Nsight Compute gives each kernel's total time instead."""
     if gpu.vendor == "amd":
@@ -42,7 +48,7 @@ def take_timeline(
     has_failed = traced.outcome and traced.outcome.returncode and traced.warnings == [nsys.NO_KERNELS]
     if traced.files or has_failed or not (tool := find_tool("ncu")):
         return traced
-    surveyed = ncu.survey(tool, command, _fresh(folder, "times"), runner, clock_control)
+    surveyed = ncu.survey(tool, command, _fresh(folder, "times"), runner, clock_control, limits)
     surveyed.warnings += [] if surveyed.files else traced.warnings
     return surveyed
 

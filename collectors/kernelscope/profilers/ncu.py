@@ -9,7 +9,9 @@ from kernelscope.profilers.hotspots import functions_pattern, mangled_pattern
 from kernelscope.profilers.running import Capture, Outcome, Runner, written
 from kernelscope.profilers.tools import ask
 from kernelscope.recording.tracing import OUTER_PROFILER
-from kernelscope_analysis import InputError, analyze
+from kernelscope.sandbox import Limits
+from kernelscope.sandbox.reading import report_of
+from kernelscope_analysis import InputError
 from kernelscope_analysis.readers.nvidia.ncu_source import hot_lines
 from kernelscope_analysis.readers.source import Source
 
@@ -21,6 +23,7 @@ SECTIONS = re.compile(
 INVOCATIONS = "1|2|3"  # of each kernel and launch shape; each is replayed some forty times
 LAUNCHES_PER_KERNEL = 20
 SURVEYED_LAUNCHES = 5000
+MOST_SOURCE_BYTES = 256 << 20  # it is read in this process, and the program could have written it
 
 DENIED = (
     "The driver keeps its counters from this user (ERR_NVGPUCTRPERM). Run as root (in Docker, with "
@@ -66,15 +69,19 @@ def counters(
     return Capture([raw], outcome=outcome)
 
 
-def survey(ncu: str, command: Sequence[str], folder: Path, runner: Runner, clock_control: str) -> Capture:
+def survey(
+    ncu: str, command: Sequence[str], folder: Path, runner: Runner, clock_control: str, limits: Limits | None = None
+) -> Capture:
     """One pass a launch, with warm caches. Kept as totals, since the counters will measure some launches again."""
     flags = ["--metrics", "gpu__time_duration.sum", "--cache-control", "none", "--launch-count", str(SURVEYED_LAUNCHES)]
     flags += ["--kernel-name", "regex:^(?!nccl)"]  # a collective that runs alone never ends
     outcome = _profile(ncu, flags, command, folder, runner, clock_control)
     raw = _export(ncu, folder, runner, "raw.csv", "--page", "raw", "--print-units", "base")
     try:
-        hotspots = analyze([raw] if raw else []).report.hotspots
+        hotspots = report_of([raw], limits).hotspots if raw else []
     except InputError:
+        hotspots = []
+    if not hotspots:
         return Capture(warnings=[f"Nsight Compute timed no kernel. {_reason(outcome)}"], outcome=outcome)
     kernels = [{"name": spot.name, "calls": spot.calls, "total_ns": spot.total_ns or 0} for spot in hotspots]
     (totals := folder / "totals.json").unlink(missing_ok=True)
@@ -115,7 +122,7 @@ def _export(ncu: str, folder: Path, runner: Runner, name: str, *flags: str) -> P
 
 def _has_lines(page: Path) -> bool:
     try:
-        return bool(hot_lines(Source(page, page.name)))
+        return page.stat().st_size <= MOST_SOURCE_BYTES and bool(hot_lines(Source(page, page.name)))
     except (InputError, ValueError, LookupError):
         return False
 

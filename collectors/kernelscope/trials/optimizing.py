@@ -1,5 +1,6 @@
 """Optimize: fix upon fix, the largest expected gain first."""
 
+import math
 import time
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
@@ -102,7 +103,10 @@ class Search:
         trial, times = outcome
         result = Attempt(**asdict(trial), on_top_of=list(before))
         if times:
-            result.total_speedup, result.kept = times.speedup(after).value, times.is_faster(after, than=before)
+            # A host-bound original's own time drifts from race to race, so the gains are multiplied instead.
+            so_far = math.prod(each.measured_speedup or 1 for each in self._attempts if each.kept)
+            result.total_speedup = so_far * times.speedup(after, over=before).value
+            result.kept = times.is_faster(after, than=before)
         if result.kept:
             self._kept = after
             name = f"{len(self._attempts) + 1}-{fix.name}"

@@ -46,7 +46,7 @@ class Attempt(Trial, kw_only=True):
     on_top_of: list[str] = []
     kept: bool = False
     is_baseline: bool = False  # plain torch.compile, which is kept only if nothing else beats it
-    total_speedup: float | None = None  # over the original
+    total_speedup: float | None = None  # over the original: its own gain, times those kept before it
     seconds: float = 0  # since the search began
 
 

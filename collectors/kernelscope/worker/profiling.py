@@ -71,7 +71,7 @@ def profile_program(workspace: Workspace) -> Path:
     manifest.environment.pop("Commit", None)  # of the worker's own folder
 
     workspace.lease.begin("Taking the timeline")
-    capture = profilers.take_timeline(command, runner.sandbox.folder, gpu, runner=runner)
+    capture = profilers.take_timeline(command, runner.sandbox.folder, gpu, runner=runner, limits=runner.sandbox.limits)
     if not capture.files:
         raise Failure(
             "\n".join(filter(None, ["The program ran, but has no profile.", runner.breach, *capture.warnings]))

@@ -50,6 +50,8 @@ def test_optimize_keeps_what_gains_and_its_script_reproduces_it(model, tmp_path,
         "fused_attention": ("not_applicable", False),
         "torch_compile": ("measured", True),
     }
+    first, second = (each for each in best.attempts if each.kept)
+    assert second.total_speedup == pytest.approx(first.measured_speedup * second.measured_speedup)
     assert "kernelscope" not in script.read_text()
     lines = subprocess.run([sys.executable, script], capture_output=True, text=True, check=True).stdout.splitlines()
     assert (lines[0], lines[-2]) == ("compiled: False channels-last: False", "compiled: True channels-last: True")

@@ -11,6 +11,7 @@ from kernelscope_web.ui import charts
 MARKERS = {
     "Kept": {"color": charts.ACCENT, "size": 11},
     "Not kept": {"color": charts.MUTED, "size": 10, "symbol": "circle-open", "line": {"width": 2}},
+    "To beat": {"color": charts.MUTED, "size": 10, "symbol": "diamond"},
     "Not measured": {"color": charts.MUTED, "size": 9, "symbol": "x"},
 }
 
@@ -35,7 +36,7 @@ def attempts(result: Optimization) -> charts.Figure:
                 "hoverinfo": "text",
             }
         )
-    names = ["Original", *(charts.plain(attempt.title) for attempt in tried)]
+    names = ["Original", *(charts.plain("Plain " * attempt.is_baseline + attempt.title) for attempt in tried)]
     x = charts.axis("Attempt", tickvals=list(range(len(names))), ticktext=names, showgrid=False)
     y = charts.axis("Speedup over the original", ticksuffix="×", rangemode="tozero")
     return charts.figure(traces, x, y, showlegend=True)
@@ -60,7 +61,9 @@ def predictions(records: Sequence[Record]) -> charts.Figure | None:
 
 
 def _outcome(attempt: Attempt) -> str:
-    return "Kept" if attempt.kept else "Not kept" if attempt.total_speedup else "Not measured"
+    if attempt.kept or not attempt.total_speedup:
+        return "Kept" if attempt.kept else "Not measured"
+    return "To beat" if attempt.is_baseline else "Not kept"
 
 
 def _described(attempt: Attempt) -> str:
