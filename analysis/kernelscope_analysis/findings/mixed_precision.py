@@ -86,24 +86,35 @@ def autocast_edits(evidence: Evidence, rows: Ints, precision: str) -> list[Edit]
     timeline, durations = evidence.timeline, evidence.timeline.gpu.duration_ns
     streaming = timeline.is_kind("elementwise", "norm", "reduction", "pooling", "layout") & ~timeline.sites.in_optimizer
     others, new_ns = evidence.replayed(streaming), matrix_ns(evidence, rows, precision)
-    casts_ns = _casts_ns(evidence, rows)
+    casts, casts_ns = _casts(evidence, rows)
+    launching = _launching_more(evidence, rows, casts)
     convolutions = np.average(timeline.is_kind("convolution")[rows], weights=durations[rows].clip(min=1))
     return [
-        retimed(evidence, rows, new_ns * spread + casts_ns) & retimed(evidence, others, durations[others] * share)
+        retimed(evidence, rows, new_ns * spread + casts_ns)
+        & retimed(evidence, others, durations[others] * share)
+        & launching
         for spread, share in zip(rates.GEMM_SPREAD, (1 - 0.3 * convolutions, 1.0, 0.5), strict=True)
     ]
 
 
-def _casts_ns(evidence: Evidence, rows: Ints) -> Floats:
-    """A linear layer casts its input and its weight in each step, and each of their gradients back."""
-    roofline, bandwidth, casts_ns = evidence.roofline, evidence.hardware.bandwidth_gb_s, np.zeros(len(rows))
+def _casts(evidence: Evidence, rows: Ints) -> tuple[Floats, Floats]:
+    """A linear layer casts its input and its weight in each step, and each of their gradients back. Their number and time."""
+    roofline, bandwidth = evidence.roofline, evidence.hardware.bandwidth_gb_s
+    casts, casts_ns = np.zeros((2, len(rows)))
     for index, row in enumerate(rows):
         if bandwidth and (cost := roofline.cost(row)) and (gemm := cost.gemm) and gemm.batch == 1:
             is_backward = evidence.timeline.sites.in_backward[row]
             sizes = [gemm.m * gemm.n] if is_backward else [gemm.m * gemm.k, gemm.k * gemm.n]
             each = (rates.SHORTEST_FUSED_NS + CAST_BYTES * size / bandwidth.attainable for size in sizes)
-            casts_ns[index] = roofline.share[row] * sum(each)
-    return casts_ns
+            casts[index], casts_ns[index] = roofline.share[row] * len(sizes), roofline.share[row] * sum(each)
+    return casts, casts_ns
+
+
+def _launching_more(evidence: Evidence, rows: Ints, launches: Floats) -> Edit:
+    """Each takes the host as long as the step's usual one, so a step that the host nearly limits gains nothing."""
+    graph, added = evidence.graph, np.zeros(len(evidence.timeline))
+    added[rows] = launches * np.median(graph.dispatch_ns[~graph.is_wait])
+    return Edit(dispatch=1 + graph.pick(added, 0) / graph.dispatch_ns.clip(min=1))
 
 
 def autocast_code(hardware: Hardware) -> str:

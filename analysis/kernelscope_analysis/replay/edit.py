@@ -27,8 +27,10 @@ class Edit:
         return cls(duration=duration, gap=kept, dispatch=kept)
 
     def __and__(self, other: "Edit") -> "Edit":
-        """Both fixes. Where two speed up the same work, the better one counts: the time can be saved only once."""
-        return Edit(*(np.minimum(getattr(self, part.name), getattr(other, part.name)) for part in fields(self)))
+        """Both fixes. Where two speed up the same work, the better one counts: the time can be saved only once.
+        What either one adds stays."""
+        pairs = ((getattr(self, part.name), getattr(other, part.name)) for part in fields(self))
+        return Edit(*(np.minimum(np.minimum(a, b), 1) * np.maximum(np.maximum(a, b), 1) for a, b in pairs))
 
 
 class Pace(NamedTuple):

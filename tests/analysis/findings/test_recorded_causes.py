@@ -68,6 +68,15 @@ def test_bolder_options_gain_more_than_the_usual_fix():
         assert finding(report, bolder).speedup > finding(report, usual).speedup
 
 
+def test_autocasts_casts_cost_a_busy_host_all_of_its_gain():
+    """BERT on an H200, where autocast measured 0.84x, and 5.0x inside a CUDA graph."""
+    analysis = analyze(RECORDINGS / "optimize/bert_fused_attention.zip")
+    graph, both = (analysis.what_if(["launch_overhead", *more]).speedup for more in ([], ["mixed_precision"]))
+    assert analysis.what_if(["mixed_precision"]).speedup < 1
+    assert (analysis.report.findings[0].cause, analysis.report.options) == ("no_tensor_cores", [])
+    assert both / graph == pytest.approx(5.0, rel=0.15)
+
+
 @pytest.mark.parametrize("setting", ["gpu_only", "no_shapes", "noisy_host"])
 def test_other_profiler_settings_give_the_same_advice(setting):
     name = f"options/launch_bound_{setting}"
