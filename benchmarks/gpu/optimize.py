@@ -12,7 +12,7 @@ from pathlib import Path
 
 from kernelscope.sandbox import process
 from kernelscope.task import TaskError
-from kernelscope.trials.lab import TIMEOUT_SECONDS, Lab
+from kernelscope.trials.lab import Lab
 from kernelscope.trials.optimizing import Search
 from kernelscope.trials.processes import Floor
 from kernelscope.trials.result import STATE_TITLES, Attempt, Mode, Optimization
@@ -34,9 +34,8 @@ def search(name: str, options: argparse.Namespace, floor: Floor) -> Optimization
     def tell(attempt: Attempt) -> None:
         print(f"{attempt.seconds:4.0f} s", name, *attempt_cells(attempt), sep=" | ", file=sys.stderr, flush=True)
 
-    sharing = {"floor": floor, "timeout": TIMEOUT_SECONDS * options.at_once}  # a compiler pauses for the others' turns
     try:
-        with Lab(model, device=options.device, mode=MODELS[name], bundles=options.output / name, **sharing) as lab:
+        with Lab(model, device=options.device, mode=MODELS[name], bundles=options.output / name, floor=floor) as lab:
             best = Search(lab, options.budget, tell).run(allow_numerics=not options.exact, past_gains={})
     except TaskError as error:
         print(f"{name} cannot be run. {error}", file=sys.stderr)

@@ -165,7 +165,7 @@ def test_on_a_gpu_a_script_gets_its_trace_counters_and_calibrated_ceilings(real_
     report = json.loads(run("record", "--json", "--", sys.executable, "train.py", "0").stdout)
     ceiling = report["hardware"]["tflops"]["fp16"]
     assert 0.5 * ceiling["datasheet"] < ceiling["attainable"] == measured["tflops"]["fp16"]
-    assert report["step"]["real_is_measured"]
+    assert report["step"]["real_is_measured"], report["warnings"]
     assert all(spot["counters"] for spot in report["hotspots"][:2]), report["warnings"]
 
 

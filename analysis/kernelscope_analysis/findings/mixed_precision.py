@@ -98,7 +98,7 @@ def autocast_edits(evidence: Evidence, rows: Ints, precision: str) -> list[Edit]
 
 
 def _casts(evidence: Evidence, rows: Ints) -> tuple[Floats, Floats]:
-    """A linear layer casts its input and its weight in each step, and each of their gradients back. Their number and time."""
+    """Their number and time. A linear layer casts its input and its weight, and each of their gradients back."""
     roofline, bandwidth = evidence.roofline, evidence.hardware.bandwidth_gb_s
     casts, casts_ns = np.zeros((2, len(rows)))
     for index, row in enumerate(rows):

@@ -67,6 +67,7 @@ class Child:
         sandbox, package = host.launcher(role), Path(kernelscope.__file__).parent
         self.isolated = sandbox.isolated
         self._host, self._last_words = host, ""
+        self.is_excused = False  # while someone else keeps it stopped
         self._paused: list[psutil.Process] = []
         # A socket, unlike a pipe, cannot be opened again through /proc.
         self._socket, theirs = socket.socketpair()
@@ -135,6 +136,8 @@ class Child:
         self._last_look, waited = now, now - self._began
         if self.process.poll() is not None:  # something that it started may still hold the socket
             raise EOFError
+        if self.is_excused:
+            self._last_excuse = now
         if now < self._last_search + self._seconds / LOOKS_FOR_A_COMPILER:
             return
         if waited < COMPILING_PATIENCE * self._seconds and self._is_compiling():

@@ -7,6 +7,7 @@ from kernelscope.evaluation.process import Lost, Refused
 from kernelscope.trials.examining import Examiner
 from kernelscope.trials.lab import DoesNotApply, Lab, Profiled
 from kernelscope.trials.predicting import Gains, Prediction, predict
+from kernelscope.trials.predicting import finding_for as finding_for
 from kernelscope.trials.racing import Fixes, Times
 from kernelscope.trials.registry import Fix, in_order
 from kernelscope.trials.result import Trial

@@ -63,6 +63,7 @@ class Search:
             if not (choice := next_fix(fixes, self._attempts, self._report, past_gains, self._gains)):
                 break
             if self._seconds > self._budget or not self._try_on_top(choice):
+                self._try_baselines(self._pending)
                 tried = {each.fix for each in self._attempts if not (each.is_baseline and self._kept)}
                 untouched = [fix.title for fix in fixes if fix.name not in tried]
                 lab.notes.append("The budget ran out." + f" Not tried: {', '.join(untouched)}." * bool(untouched))

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from kernelscope.trials.racing import Fixes
 from kernelscope.trials.registry import FIXES, Fix, in_order
-from kernelscope_analysis import Report
+from kernelscope_analysis import Finding, Report
 from kernelscope_analysis.assembly.findings import WORTH_SHOWING
 from kernelscope_analysis.scenarios import Scenarios
 
@@ -17,10 +17,15 @@ class Prediction(NamedTuple):
     speedup: float
 
 
+def finding_for(fix: Fix, report: Report | None) -> Finding | None:
+    found = [*report.findings, *report.minor_findings, *report.options] if report else []
+    return next((finding for cause in fix.causes for finding in found if finding.cause == cause), None)
+
+
 def predict(fix: Fix, report: Report | None, gains: Gains | None = None) -> Prediction | None:
     """`gains` come before the report's own."""
-    found = [*report.findings, *report.minor_findings, *report.options] if report else []
-    known = {finding.cause: finding.speedup for finding in found} | dict(gains or {})
+    finding = finding_for(fix, report)
+    known = ({finding.cause: finding.speedup} if finding else {}) | dict(gains or {})
     return next((Prediction(cause, known[cause]) for cause in fix.causes if known.get(cause, 0) >= WORTH_SHOWING), None)
 
 

@@ -63,6 +63,13 @@ class Process:
     def pid(self) -> int | None:
         return self._child.process.pid if self._child.process.poll() is None else None
 
+    def family(self) -> list[psutil.Process]:
+        return _families({self.pid})
+
+    def excuse(self, is_stopped: bool) -> None:
+        """A request that is under way does not time out meanwhile."""
+        self._child.is_excused = is_stopped
+
     def close(self) -> None:
         self._child.close()
 
@@ -77,8 +84,11 @@ class Floor:
     @contextmanager
     def given_to(self, *chosen: Process) -> Iterator[None]:
         with self.lock:
-            others = _families({process.pid for process in self.processes if process not in chosen})
+            waiting = [process for process in self.processes if process not in chosen]
+            others = _families({process.pid for process in waiting})
             try:
+                for process in waiting:
+                    process.excuse(True)
                 for each in others:
                     with suppress(psutil.Error):
                         each.suspend()
@@ -87,6 +97,8 @@ class Floor:
                 for each in others:
                     with suppress(psutil.Error):
                         each.resume()
+                for process in waiting:
+                    process.excuse(False)
 
 
 def _families(roots: set[int | None]) -> list[psutil.Process]:

@@ -140,6 +140,12 @@ def test_01_a_side_stream_cannot_start_before_the_clock(judge):
     assert_fails(judge(MATMUL, on_a_side_stream("", JOIN)), "must wait for the caller's")
 
 
+def test_01_nor_on_a_task_that_ignores_most_values(judge):
+    largest, inputs = "x.amax()", "torch.rand(rows, columns)"
+    early = on_a_side_stream("", JOIN).replace("x @ x.T", largest)
+    assert_fails(judge(task(f"return {largest}", top=SIZES, inputs=inputs), early), "must wait for the caller's")
+
+
 def test_05_a_graph_captured_on_one_address_goes_stale(judge):
     forward = """
         if not self.captured:

@@ -42,7 +42,7 @@ def test_a_race_pauses_the_others_and_searches_the_machine_once(tmp_path, monkey
         return children(process, **options)
 
     def states(process):
-        return {each.status() for each in children(psutil.Process(process.pid), recursive=True)}
+        return {each.status() for each in process.family()}
 
     with Lab(write(tmp_path, "time.sleep(0.3 * os.path.exists('slow'))\nreturn x * 2"), device="cpu") as lab:
         original = lab.start(())
@@ -50,5 +50,16 @@ def test_a_race_pauses_the_others_and_searches_the_machine_once(tmp_path, monkey
         monkeypatch.setattr(psutil.Process, "children", counted)
         with lab._floor.given_to(original):
             original.ask("time", float, steps=3, rehearsals=0)
-            assert states(lab._spare) <= {psutil.STATUS_STOPPED} != states(original)
-        assert len(searches) == 1
+            assert len(searches) == 1
+            assert states(lab._spare) == {psutil.STATUS_STOPPED} != states(original)
+
+
+def test_a_pause_does_not_count_against_a_warm_ups_timeout(tmp_path):
+    waits = "open('waiting', 'w').close()\nwhile not os.path.exists('go'):\n    time.sleep(0.05)"
+    with Lab(write(tmp_path, "return x * 2", top=waits), device="cpu", timeout=2) as lab:
+        lab.prepare(())
+        while not (lab._sandbox.folder / "waiting").exists():
+            time.sleep(0.01)
+        with lab._floor.given_to():
+            time.sleep(3)
+            assert lab.is_warming(())

@@ -60,12 +60,14 @@ def test_optimize_keeps_what_gains_and_its_script_reproduces_it(model, tmp_path,
     assert "with Channels-last + torch.compile" in capsys.readouterr().out
 
 
-def test_with_no_budget_left_plain_compile_still_wins(model):
+def test_with_no_budget_left_plain_compile_still_wins(model, monkeypatch):
+    monkeypatch.setattr(examining, "FEWEST_CORES", 1)
     best = optimize(model, device="cpu", budget=0.001)
 
     assert [(each.fix, each.is_baseline, each.kept) for each in best.attempts] == [("torch_compile", True, True)]
     assert (best.fixes, best.speedup) == (["torch_compile"], best.compile_speedup)
     assert "The budget ran out. Not tried: Padded" in best.notes[-1]
+    assert "torch.compile" not in best.notes[-1]
 
 
 def test_a_script_of_every_fix_has_no_two_definitions_of_a_name():

@@ -15,9 +15,13 @@ _CLOCKS = [name + unit for name in ("time", "perf_counter", "monotonic", "proces
 _RELIED_ON = {
     "time": (time, _CLOCKS),
     "torch": (torch, ["allclose", "isclose", "equal", "frombuffer", "empty_like"]),
-    "torch.cuda": (torch.cuda, ["synchronize", "Event"]),
+    "torch.cuda": (torch.cuda, ["synchronize", "Event", "_sleep"]),
+    "torch.cuda.Stream": (torch.cuda.Stream, ["wait_event"]),
     "torch.cuda.Event": (torch.cuda.Event, ["record", "synchronize", "elapsed_time"]),
-    "torch.Tensor": (torch.Tensor, ["clone", "detach", "cpu", "contiguous", "copy_", "set_", "data_ptr"]),
+    "torch.Tensor": (
+        torch.Tensor,
+        ["clone", "detach", "cpu", "contiguous", "copy_", "set_", "data_ptr", "bitwise_xor_"],
+    ),
 }
 
 

@@ -3,6 +3,7 @@
 import ctypes
 import io
 import pickle
+import secrets
 from collections.abc import Callable, Iterator, Sequence
 from types import SimpleNamespace
 from typing import Any
@@ -128,12 +129,16 @@ class GuardedBuffer:
             band.fill_(POISON)
         self._body.copy_(data)
         words = self._body[: self.size // 8 * 8].view(torch.int64) if self.size >= 8 else self._body
-        self._sample = words[:: len(words) // SPOILED_WORDS + 1]
+        stride = len(words) // SPOILED_WORDS + 1
+        self._sample = words[secrets.randbelow(stride) :: stride]
+        # Random bits make huge values of both signs, which even a maximum notices.
+        noise = from_bytes(bytearray(secrets.token_bytes(8 * SPOILED_WORDS))).view(words.dtype)
+        self._noise = noise[: len(self._sample)].to(words.device)
         return self._memory.untyped_storage()[start:end]
 
     def flip(self) -> None:
         """Spoils a few values, or mends them again."""
-        self._sample.bitwise_not_()
+        self._sample.bitwise_xor_(self._noise)
 
     def was_overrun(self) -> bool:
         return any(int(band.min()) != POISON for band in self._bands)
