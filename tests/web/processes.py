@@ -58,7 +58,12 @@ class Processes(ExitStack):
 
     def start(self, *command, **options):
         with self.log.open("a") as log:
-            options = {"cwd": self.folder, **options}
+            # A shell's background job ignores SIGINT, and would hand that on.
+            options = {
+                "cwd": self.folder,
+                "preexec_fn": lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+                **options,
+            }
             process = subprocess.Popen(command, env=self.env, stdout=log, stderr=log, **options)
         self.callback(process.wait)
         self.callback(process.send_signal, signal.SIGINT)

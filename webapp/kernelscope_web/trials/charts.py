@@ -1,3 +1,4 @@
+import textwrap
 from collections.abc import Sequence
 from itertools import accumulate
 from typing import Any
@@ -8,6 +9,7 @@ from kernelscope_web.trials import record
 from kernelscope_web.trials.models import Record
 from kernelscope_web.ui import charts
 
+LABEL_CHARACTERS = 15
 MARKERS = {
     "Kept": {"color": charts.ACCENT, "size": 11},
     "Not kept": {"color": charts.MUTED, "size": 10, "symbol": "circle-open", "line": {"width": 2}},
@@ -36,7 +38,7 @@ def attempts(result: Optimization) -> charts.Figure:
                 "hoverinfo": "text",
             }
         )
-    names = ["Original", *(charts.plain("Plain " * attempt.is_baseline + attempt.title) for attempt in tried)]
+    names = ["Original", *map(_label, tried)]
     x = charts.axis("Attempt", tickvals=list(range(len(names))), ticktext=names, showgrid=False)
     y = charts.axis("Speedup over the original", ticksuffix="×", rangemode="tozero")
     return charts.figure(traces, x, y, showlegend=True)
@@ -64,6 +66,12 @@ def _outcome(attempt: Attempt) -> str:
     if attempt.kept or not attempt.total_speedup:
         return "Kept" if attempt.kept else "Not measured"
     return "To beat" if attempt.is_baseline else "Not kept"
+
+
+def _label(attempt: Attempt) -> str:
+    """In short lines, since a long one is slanted and takes the plot's height."""
+    title = "Plain " * attempt.is_baseline + attempt.title
+    return "<br>".join(map(charts.plain, textwrap.wrap(title, LABEL_CHARACTERS)))
 
 
 def _described(attempt: Attempt) -> str:
