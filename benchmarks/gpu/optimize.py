@@ -54,7 +54,7 @@ def attempt_cells(attempt: Attempt) -> list[str]:
     if attempt.state != "measured":
         outcome = f"{STATE_TITLES[attempt.state]}: {' '.join(attempt.reason.split())[:200]}"
     gains = (attempt.predicted_speedup, attempt.measured_speedup, attempt.total_speedup)
-    return ["Plain " * attempt.is_baseline + attempt.title, *map(gain, gains), outcome]
+    return [attempt.label, *map(gain, gains), outcome]
 
 
 def print_table(titles: list[str], rows: list[list[str]]) -> None:

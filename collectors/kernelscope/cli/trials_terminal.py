@@ -61,7 +61,7 @@ def _table(trials: Sequence[Trial]) -> Table:
     table.add_column("Result")
     for trial in trials:
         table.add_row(
-            f"Plain {trial.title}" if isinstance(trial, Attempt) and trial.is_baseline else trial.title,
+            trial.label if isinstance(trial, Attempt) else trial.title,
             speedup(trial.predicted_speedup) if trial.predicted_speedup else "",
             speedup(trial.measured_speedup) if trial.measured_speedup else "",
             " to ".join(map(speedup, trial.speedup_range or ())),

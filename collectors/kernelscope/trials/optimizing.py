@@ -46,31 +46,36 @@ class Search:
         self._began = time.monotonic()
         self._attempts: list[Attempt] = []
         self._kept: Fixes = ()
-        self._gains: Gains = {}
         self._plain: dict[Fixes, Times] = {}  # the baselines that are correct
 
     def run(self, allow_numerics: bool, past_gains: Mapping[str, float]) -> Optimization:
         lab = self._lab
         self._examiner, original = study_original(lab)
         self._report = self._first_report = original.report
-        self._pending = [fix for fix in BASELINES if not why_not(fix, lab)]
         self._examiner.prepare(*((fix.name,) for fix in self._pending))
         fixes = [
             fix for fix in FIXES.values() if not why_not(fix, lab) and (allow_numerics or not fix.changes_numerics)
         ]
         while True:
             self._try_baselines([fix for fix in self._pending if not lab.is_warming((fix.name,))])
-            if not (choice := next_fix(fixes, self._attempts, self._report, past_gains, self._gains)):
+            gains = gains_behind_a_graph([each.fix for each in self._attempts if each.kept], lab.scenarios)
+            if not (choice := next_fix(fixes, self._attempts, self._report, past_gains, gains)):
                 break
-            if self._seconds > self._budget or not self._try_on_top(choice):
-                self._try_baselines(self._pending)
-                tried = {each.fix for each in self._attempts if not (each.is_baseline and self._kept)}
-                untouched = [fix.title for fix in fixes if fix.name not in tried]
-                lab.notes.append("The budget ran out." + f" Not tried: {', '.join(untouched)}." * bool(untouched))
+            if self._seconds > self._budget or not self._try_on_top(choice, gains):
                 break
             lab.keep_only((), self._kept, *self._plain, *((fix.name,) for fix in self._pending))
         self._try_baselines(self._pending)
+        if choice:
+            tried = {each.fix for each in self._attempts if not (each.is_baseline and self._kept)}
+            untouched = [fix.title for fix in fixes if fix.name not in tried]
+            lab.notes.append("The budget ran out." + f" Not tried: {', '.join(untouched)}." * bool(untouched))
         return self._conclude(original.bundle)
+
+    @property
+    def _pending(self) -> list[Fix]:
+        """The baselines that are yet to be measured."""
+        done = {each.fix for each in self._attempts if each.is_baseline}
+        return [fix for fix in BASELINES if fix.name not in done and not why_not(fix, self._lab)]
 
     @property
     def _seconds(self) -> float:
@@ -80,7 +85,6 @@ class Search:
         self._lab.progress(stage, 0.95 * min(self._seconds / self._budget, 1))
 
     def _try_baselines(self, fixes: Sequence[Fix]) -> None:
-        self._pending = [fix for fix in self._pending if fix not in fixes]
         for fix in fixes:
             self._try_plain(fix)
 
@@ -95,30 +99,28 @@ class Search:
                 self._lab.end((fix.name,))
         self._record(Attempt(**asdict(trial), is_baseline=True, total_speedup=trial.measured_speedup))
 
-    def _try_on_top(self, fix: Fix) -> bool:
+    def _try_on_top(self, fix: Fix, gains: Gains) -> bool:
         """False if the budget cut it short."""
         self._announce(f"Trying {fix.title}")
         before, after = self._kept, in_order([*self._kept, fix.name])
-        if not (outcome := self._within_budget(fix, after)):
+        if not (outcome := self._within_budget(fix, after, gains)):
             return False
         trial, times = outcome
         result = Attempt(**asdict(trial), on_top_of=list(before))
         if times:
             # A host-bound original's own time drifts from race to race, so the gains are multiplied instead.
-            so_far = math.prod(each.measured_speedup or 1 for each in self._attempts if each.kept)
-            result.total_speedup = so_far * times.speedup(after, over=before).value
+            chain = [*(each for each in self._attempts if each.kept), result]
+            result.total_speedup = math.prod(each.measured_speedup or 1 for each in chain)
             result.kept = times.is_faster(after, than=before)
         if result.kept:
             self._kept = after
             name = f"{len(self._attempts) + 1}-{fix.name}"
             self._report, result.bundle, failure = self._lab.profile(after, name)
             result.reason = f"{result.reason} {failure}".strip()
-            kept = [each.fix for each in (*self._attempts, result) if each.kept]
-            self._gains = gains_behind_a_graph(kept, self._lab.scenarios)
         self._record(result)
         return True
 
-    def _within_budget(self, fix: Fix, after: Fixes) -> tuple[Trial, Times | None] | None:
+    def _within_budget(self, fix: Fix, after: Fixes, gains: Gains) -> tuple[Trial, Times | None] | None:
         lab = self._lab
         if not self._kept and fix in BASELINES:  # that very thing is tried anyway
             self._try_baselines([fix] if fix in self._pending else [])
@@ -126,7 +128,7 @@ class Search:
             return Trial(**{name: plain[name] for name in Trial.__struct_fields__}), self._plain.get(after)
         lab.stop.deadline = self._began + self._budget
         try:
-            return attempt(self._examiner, fix, self._report, self._kept, self._gains)
+            return attempt(self._examiner, fix, self._report, self._kept, gains)
         except Cancelled:
             if lab.stop.cancelled.is_set():
                 raise

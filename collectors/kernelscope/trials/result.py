@@ -49,6 +49,11 @@ class Attempt(Trial, kw_only=True):
     total_speedup: float | None = None  # over the original: its own gain, times those kept before it
     seconds: float = 0  # since the search began
 
+    @property
+    def label(self) -> str:
+        """Tells a baseline from the same fix on top of others."""
+        return f"Plain {self.title}" if self.is_baseline else self.title
+
 
 class _Result(msgspec.Struct, kw_only=True):
     schema_version: int = SCHEMA_VERSION

@@ -70,8 +70,7 @@ def _outcome(attempt: Attempt) -> str:
 
 def _label(attempt: Attempt) -> str:
     """In short lines, since a long one is slanted and takes the plot's height."""
-    title = "Plain " * attempt.is_baseline + attempt.title
-    return "<br>".join(map(charts.plain, textwrap.wrap(title, LABEL_CHARACTERS)))
+    return "<br>".join(map(charts.plain, textwrap.wrap(attempt.label, LABEL_CHARACTERS)))
 
 
 def _described(attempt: Attempt) -> str:
