@@ -14,6 +14,7 @@ import pytest
 from kernelscope import bundles, profilers
 from kernelscope.gpus import Gpu
 from kernelscope.profilers import Outcome, hotspots, ncu, nsys, run_here, running
+from kernelscope.sandbox import Limits
 from kernelscope_analysis import analyze
 from kernelscope_analysis.readers.nvidia.ncu_metrics import is_wanted
 from tests.analysis.readers.samples import RECORDINGS, SAMPLES, SECRET, needs
@@ -133,6 +134,15 @@ def test_where_nsys_is_missing_or_makes_no_report_ncu_ranks_the_kernels(installe
     assert (report.totals, report.device) == (expected.totals, expected.device)
     assert all(spot.counters for spot in report.hotspots)
     assert "no timeline" in report.warnings[0]
+
+
+def test_kernel_times_that_a_program_could_have_written_are_read_under_limits(installed, tmp_path):
+    installed.remove("nsys")
+    roomy, tight = (
+        profilers.take_timeline(["./app"], tmp_path, GPU, runner=Replay(), limits=limits)
+        for limits in (Limits(), Limits(memory_bytes=10**6))
+    )
+    assert (len(roomy.files), tight.files) == (1, [])
 
 
 def test_with_no_tool_the_warning_says_what_to_install(installed, tmp_path):
