@@ -11,6 +11,7 @@ from click.testing import CliRunner
 
 from kernelscope import calibration, doctor, gpus, profilers
 from kernelscope.cli import kernelscope
+from kernelscope.examples import EXAMPLES
 from kernelscope.profilers import tools
 from kernelscope_analysis import analyze
 from tests.analysis.readers.samples import RECORDINGS, ROOT
@@ -178,3 +179,36 @@ def test_on_a_gpu_a_cuda_program_gets_counters_for_its_top_hotspots(real_gpu):
     counted = [spot for spot in report["hotspots"] if spot["counters"]]
     assert 3 <= len(counted) < len(report["hotspots"]), report["warnings"]
     assert any(spot["causes"] for spot in counted)
+
+
+@pytest.fixture
+def _real_nsys(real_gpu):
+    if next(check for check in doctor.examine() if check.key == "nsys").state != "ok":
+        pytest.skip("needs Nsight Systems")
+
+
+@pytest.mark.gpu
+@pytest.mark.usefixtures("_real_nsys")
+def test_on_a_gpu_nsight_systems_gives_a_programs_timeline_and_the_counters_join_it(real_gpu):
+    nvcc = shutil.which("nvcc") or pytest.skip("needs nvcc")
+    source = EXAMPLES["cuda_transpose"].paths[0]
+    subprocess.run([nvcc, "-O3", f"-arch={real_gpu.architecture}", "-o", "transpose", source], check=True)
+    report = json.loads(run("record", "--json", "--", "./transpose").stdout)
+    assert (report["totals"]["kernels"], bool(report["launch"])) == (20, True), report["warnings"]
+    assert report["hotspots"][0]["name"].startswith("transpose_strided")
+    assert report["hotspots"][0]["causes"][0] == "uncoalesced_access"
+
+
+@pytest.mark.gpu
+@pytest.mark.usefixtures("_real_nsys")
+def test_on_a_gpu_nsight_systems_sees_the_steps_and_modules_that_profile_marks(tmp_path):
+    (tmp_path / "train.py").write_text(
+        "import kernelscope, torch\n"
+        "model, x = torch.nn.Linear(2048, 2048).cuda(), torch.ones(2048, 2048, device='cuda')\n"
+        "kernelscope.profile(lambda: model(x), traced=4)"
+    )
+    arguments = ("--json", "--timeline", "profiler", "--", sys.executable, "train.py")
+    report = json.loads(run("record", *arguments).stdout)
+    top = report["hotspots"][0]
+    assert (report["step"]["count"], bool(top["counters"])) == (4, True), report["warnings"]
+    assert "Linear" in json.dumps(top)

@@ -13,10 +13,12 @@ from msgspec import Meta, Struct
 from kernelscope.evaluation.process import Answer, Child, Host, Lost, Refused, shorten
 from kernelscope.evaluation.sandboxes import Role
 from kernelscope.evaluation.tolerance import Output
+from kernelscope.evaluation.wire import TooLarge
 from kernelscope.task import TaskError
 
 STARTUP_SECONDS = 300  # to import torch, which is not the submission's doing
 SPARE_BYTES = 1 << 28
+HELD_AT_ONCE = 4  # by the judge, outside any sandbox: the inputs, and the outputs of three contenders
 Stored = Literal[
     "bool", "uint8", "uint16", "uint32", "uint64", "int8", "int16", "int32", "int64", "float32", "float64"
 ]  # fmt: skip
@@ -115,7 +117,7 @@ class Reference(Contender):
 
     def __init__(self, host: Host, path: Path, seconds: float) -> None:
         super().__init__(host, "reference", path, seconds)
-        self.most_bytes = float("inf")
+        self.most_bytes = self.child.limits.memory_bytes / HELD_AT_ONCE
         self._host, self._path, self._is_lost = host, path, False
 
     def open(self, device: str | None) -> DeviceFacts:
@@ -139,7 +141,8 @@ class Reference(Contender):
         except Lost as error:
             self._is_lost = True
             self.child.close()
-            raise Rejected(str(error)) from error
+            hint = " That is a quarter of the memory limit." if isinstance(error.__cause__, TooLarge) else ""
+            raise Rejected(f"{error}{hint}") from error
 
     def spread(self, nudge: float, break_ties: bool) -> list[np.ndarray]:
         """For the inputs that it ran last."""

@@ -17,7 +17,7 @@ import psutil
 
 import kernelscope
 from kernelscope.evaluation.sandboxes import Launcher, Role
-from kernelscope.evaluation.wire import Channel
+from kernelscope.evaluation.wire import Channel, TooLarge
 
 Answer = TypeVar("Answer")
 
@@ -65,7 +65,7 @@ class Child:
     def __init__(self, host: Host, role: Role, path: Path, serving: str = "evaluation") -> None:
         """`serving` names the package whose `child.serve` answers."""
         sandbox, package = host.launcher(role), Path(kernelscope.__file__).parent
-        self.isolated = sandbox.isolated
+        self.isolated, self.limits = sandbox.isolated, sandbox.limits
         self._host, self._last_words = host, ""
         self.is_excused = False  # while someone else keeps it stopped
         self._paused: list[psutil.Process] = []
@@ -104,6 +104,8 @@ class Child:
             return msgspec.convert(reply.answer, answer_type), blobs
         except (EOFError, ConnectionError) as error:
             raise Lost(self._cause_of_death()) from error
+        except TooLarge as error:
+            raise Lost(f"Its tensors are too large: it sent {error}.") from error
         except (ValueError, RecursionError, msgspec.MsgspecError) as error:
             raise Lost(f"Its answer to the judge cannot be read: {shorten(str(error))}.") from error
 

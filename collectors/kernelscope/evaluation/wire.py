@@ -11,6 +11,10 @@ MOST_PARTS = 1 << 16
 MOST_HEADER_BYTES = 1 << 22
 
 
+class TooLarge(ValueError):
+    """The byte strings were announced, and not read."""
+
+
 class Channel:
     """`on_wait` is called before each read and write, and again each time that one times out. It may raise."""
 
@@ -36,8 +40,10 @@ class Channel:
         if not 0 < count <= MOST_PARTS:
             raise ValueError("it is not a message")
         header_size, *sizes = struct.unpack(f"<{count}Q", self._read(8 * count))
-        if header_size > MOST_HEADER_BYTES or sum(sizes) > most_bytes:
-            raise ValueError("it is far larger than the reference's")
+        if header_size > MOST_HEADER_BYTES:
+            raise ValueError("it is not a message")
+        if sum(sizes) > most_bytes:
+            raise TooLarge(f"{sum(sizes) / 1e9:,.3g} GB at once, and the limit is {most_bytes / 1e9:,.3g} GB")
         header, fitting = self._read(header_size), {(place, len(spare)): spare for place, spare in enumerate(spares)}
         return header, [self._read(size, fitting.get((place, size))) for place, size in enumerate(sizes)]
 

@@ -21,8 +21,8 @@ _KEPT = {
 }
 NO_KERNELS = "Nsight Systems traced no kernel: the program launched none, or this release is too old for the driver."
 NO_REPORT = (
-    "Nsight Systems made no report, so there is no timeline. Install the whole of Nsight Systems (the `nsys` inside "
-    "Nsight Compute may lack its importer), or call `kernelscope.profile` in the program."
+    "Nsight Systems made no report, so there is no timeline. Its importer needs libdw (`apt install libdw1`). "
+    "Install that, or the whole of Nsight Systems, or call `kernelscope.profile` in the program."
 )
 
 

@@ -1,12 +1,12 @@
 """Checks and times one candidate after another, with the evaluation's own harness."""
 
 import time
-from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
+from kernelscope.evaluation import clocks
 from kernelscope.evaluation.bench import AS_WRITTEN, Bench
 from kernelscope.evaluation.contenders import Contender, Reference
 from kernelscope.evaluation.process import Host, Lost, Refused
@@ -66,7 +66,8 @@ class Meter:
                 bench.submission.child.close()
                 bench.submission, self._needs_start = self._contender(), True
             return Point(values=values, reason=str(error)[:LONGEST_REASON])
-        return Point(values=values, speedup=_undisturbed(eager) / _undisturbed(own), ms=_undisturbed(own) / 1e6)
+        eager_ns, own_ns = (_undisturbed(clocks.durations(side, eager)) for side in (eager, own))
+        return Point(values=values, speedup=eager_ns / own_ns, ms=own_ns / 1e6)
 
     def close(self) -> None:
         if self._bench:
@@ -90,15 +91,15 @@ class Meter:
         bench.build(AS_WRITTEN)
 
 
-def _undisturbed(ns: Sequence[float]) -> float:
+def _undisturbed(ns: np.ndarray) -> float:
     """The lower quartile: of so few calls, half may have been delayed."""
-    return max(float(np.percentile(ns, 25)), 1)
+    return float(np.percentile(ns, 25))
 
 
-def _race(bench: Bench) -> list[tuple[float, float]]:
+def _race(bench: Bench) -> list[tuple[clocks.Sample, clocks.Sample]]:
     """Moving tensors takes far longer than a call, so only the first is checked. The winner's all will be."""
     _check(bench)
-    rounds: list[tuple[float, float]] = []
+    rounds: list[tuple[clocks.Sample, clocks.Sample]] = []
     deadline = time.monotonic() + SECONDS
     while len(rounds) < FEWEST_ROUNDS or (len(rounds) < MOST_ROUNDS and time.monotonic() < deadline):
         rounds.append((_time(bench.reference, bench.submission), _time(bench.submission, bench.reference)))
@@ -111,6 +112,6 @@ def _check(bench: Bench) -> None:
         raise Lost(f"Wrong results: {mismatch.words}.")  # it may also have written outside its memory
 
 
-def _time(side: Contender, other: Contender) -> float:
+def _time(side: Contender, other: Contender) -> clocks.Sample:
     other.child.pause()
-    return side.ask("retime", float)[0]
+    return clocks.Sample(*side.ask("retime", tuple[float, float])[0], call_ns=0, exchange_ns=0)

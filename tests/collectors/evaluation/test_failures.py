@@ -1,11 +1,15 @@
 """A broken task is the caller's error. A broken submission is a verdict."""
 
+import sys
 import threading
+from dataclasses import replace
 
 import psutil
 import pytest
 
 from kernelscope.evaluation.process import Cancelled, shorten
+from kernelscope.evaluation.sandboxes import local_launcher
+from kernelscope.sandbox import Limits
 from kernelscope.task import TaskError
 from tests.collectors.evaluation.files import SOFTMAX, assert_fails, assert_passes, checks, submission, task
 
@@ -57,6 +61,15 @@ def test_a_broken_submission_fails_with_the_cause(judge, source, words):
 )
 def test_a_crash_or_a_garbled_answer_is_a_readable_failure(judge_alone, forward, words):
     assert_fails(judge_alone(SOFTMAX, submission(forward, top="import ctypes, os")), *words)
+
+
+def test_a_task_cannot_fill_the_judges_memory(judge_alone, tmp_path):
+    launch = local_launcher(tmp_path, tmp_path / "task.py", tmp_path / "submission.py", sys.executable, isolated=False)
+    announcing = task("os.write(3, struct.pack('<3Q', 2, 0, 6 * 10**8))", top="import os, struct\nrows = columns = 4")
+    with pytest.raises(TaskError, match=r"sent 0\.6 GB at once, and the limit is 0\.5 GB\. That is a quarter"):
+        judge_alone(
+            announcing, HONEST, launcher=lambda role: replace(launch(role), limits=Limits(memory_bytes=2 * 10**9))
+        )
 
 
 def test_a_hang_is_a_failure_and_leaves_no_process_even_without_a_sandbox(judge_alone):

@@ -145,6 +145,19 @@ def test_kernel_times_that_a_program_could_have_written_are_read_under_limits(in
     assert (len(roomy.files), tight.files) == (1, [])
 
 
+def test_a_source_page_is_kept_only_up_to_a_size(installed, tmp_path, monkeypatch):
+    def runner(command, variables):
+        if "source" in command:
+            Path(value(command, "--log-file")).write_text("a page")
+        return Replay()(command, variables)
+
+    monkeypatch.setattr(ncu, "hot_lines", lambda source: ["a line"])
+    for most_bytes, kept in ((6, ["raw.csv", "source.csv"]), (5, ["raw.csv"])):
+        monkeypatch.setattr(ncu, "MOST_SOURCE_BYTES", most_bytes)
+        capture = profilers.take_counters(["./app"], tmp_path, GPU, [TIMELINE], runner=runner)
+        assert [file.name for file in capture.files] == kept
+
+
 def test_with_no_tool_the_warning_says_what_to_install(installed, tmp_path):
     installed.clear()
     assert "Install Nsight Systems" in profilers.take_timeline(["./app"], tmp_path, GPU).warnings[0]

@@ -29,6 +29,19 @@ class ModelNew(torch.nn.Module):
         time.sleep(NAPS[WAY])
         return x if WAY == "wrong" or (WAY == "one size" and len(x) != 64) else x + x
 """
+STREAMS = """\
+import torch
+CYCLES = 0
+TUNE = {"CYCLES": [0, 4_000_000]}
+class ModelNew(torch.nn.Module):
+    def forward(self, x):
+        if CYCLES:
+            side = torch.cuda.Stream()
+            side.wait_stream(torch.cuda.current_stream())
+            with torch.cuda.stream(side): torch.cuda._sleep(CYCLES)
+        return x + x
+"""
+needs_nvidia = pytest.mark.skipif(not any(gpu.vendor == "nvidia" for gpu in gpus.find()), reason="needs an NVIDIA GPU")
 
 
 def tune(*arguments):
@@ -61,7 +74,17 @@ def test_a_kernel_without_parameters_is_bad_input():
 
 
 @pytest.mark.gpu
-@pytest.mark.skipif(not any(gpu.vendor == "nvidia" for gpu in gpus.find()), reason="needs an NVIDIA GPU")
+@needs_nvidia
+def test_work_left_on_a_side_stream_counts_in_the_search(tmp_path):
+    (tmp_path / "task.py").write_text(TASK)
+    (tmp_path / "kernel.py").write_text(STREAMS)
+    tuning = json.loads(tune(tmp_path / "task.py", tmp_path / "kernel.py", "--json").stdout)
+    ms = {point["values"]["CYCLES"]: point["ms"] for point in tuning["points"]}
+    assert ms[4_000_000] > ms[0] + 1  # at under 4 GHz
+
+
+@pytest.mark.gpu
+@needs_nvidia
 def test_tuning_brings_a_badly_configured_triton_matmul_to_80_percent_of_cublas():
     done = tune(*EXAMPLES["triton_matmul"].paths, "--json")
     assert done.returncode == 0, done.stdout + done.stderr

@@ -103,11 +103,12 @@ class Runner:
         return {"ns": timed.ns, "stream_ns": timed.stream_ns, "left_thread": threading.active_count() > threads}, []
 
     def retime(self) -> Reply:
-        """The nanoseconds of one more queued call on the same inputs, which nobody checks."""
+        """Both clocks of one more queued call on the same inputs, which nobody checks."""
         with torch.no_grad(), explained("forward()", self.path):
             self.device.prepare()
             self.device.keep_busy()
-            return self.device.time(lambda: self.models["model"](*self.arguments)).stream_ns, []
+            timed = self.device.time(lambda: self.models["model"](*self.arguments))
+        return [timed.ns, timed.stream_ns], []
 
     def fetch(self) -> Reply:
         outputs, self._outputs = self._outputs, []
