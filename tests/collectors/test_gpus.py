@@ -93,6 +93,14 @@ def test_a_watch_counts_processes_whatever_their_ids(driver, is_running, others)
     assert watch.Watch(gpus.find()[0], is_running=is_running).stop()["other_processes"] == others
 
 
+def test_a_short_watch_has_a_sample_and_asks_nothing_while_the_program_runs(driver, monkeypatch):
+    monkeypatch.setattr(watch, "FIRST_INTERVAL_S", 3600)
+    askers = set()
+    driver.answers["DeviceGetTemperature"] = lambda *arguments: askers.add(threading.current_thread()) or 40
+    [sample] = watch.Watch(gpus.find()[0], is_running=True).stop()["samples"]
+    assert (sample["temperature_c"], askers) == (40, {threading.current_thread()})
+
+
 def test_a_long_watch_keeps_a_bounded_number_of_samples(driver, monkeypatch):
     monkeypatch.setattr(watch, "FIRST_INTERVAL_S", 0)
     taken, enough = iter(range(10**9)), threading.Event()

@@ -211,4 +211,4 @@ def test_on_a_gpu_nsight_systems_sees_the_steps_and_modules_that_profile_marks(t
     report = json.loads(run("record", *arguments).stdout)
     top = report["hotspots"][0]
     assert (report["step"]["count"], bool(top["counters"])) == (4, True), report["warnings"]
-    assert "Linear" in json.dumps(top)
+    assert top["callers"][0]["module"] == "Linear"

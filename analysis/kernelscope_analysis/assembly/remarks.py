@@ -38,6 +38,8 @@ def _without_findings(step: Step, hotspots: list[Hotspot]) -> str:
         return f"The costliest is {hotspots[0].short_name}, with {percent(hotspots[0].step_share or 0)} of the step."
     if _share(step, "idle_other") >= UNEXPLAINED_SHARE:
         return "The trace does not show what it waits for."
+    if _share(step, "idle_launch") >= HOST_BOUND_SHARE:
+        return "No usual fix would gain 2% or more. Give each launch more work, as with a larger batch."
     if _share(step, "compute") < 1 - HOST_BOUND_SHARE:
         return "No usual fix would gain 2% or more."
     if sum(spot.share or 0 for spot in hotspots if _has_roof(spot)) < 0.5:

@@ -42,7 +42,8 @@ class Sites:
 
     def callers(self, rows: Ints, weights: Ints, most: int = 8) -> list[Caller]:
         """The places that launched these rows, by their share of the weights."""
-        known = rows[(np.stack([self.operator[rows], self.annotation[rows], self.source[rows]]) != ABSENT).any(axis=0)]
+        clues = np.stack([column[rows] for column in (self.operator, self.module, self.annotation, self.source)])
+        known = rows[(clues != ABSENT).any(axis=0)]
         places = groups(known, self.operator, self.inputs, self.forward, self.module, self.annotation, self.source)
         total, text = weights[rows].sum() or 1, self.strings.get
         return [

@@ -18,9 +18,10 @@ class Watch:
     def __init__(self, gpu: gpus.Gpu, *, is_running: bool) -> None:
         self._gpu, self._first = gpu, gpus.health(gpu)
         self._own_processes = int(is_running)
-        self._samples: list[dict[str, Any]] = []
+        # The thread waits before its first sample, which would slow the first steps that are timed.
+        self._samples = [_sample(self._first, 0)]
         self._stopped = threading.Event()
-        self._thread = threading.Thread(target=self._sample, name="kernelscope-watch", daemon=True)
+        self._thread = threading.Thread(target=self._keep_sampling, name="kernelscope-watch", daemon=True)
         self._thread.start()
 
     def stop(self) -> dict[str, Any]:
@@ -35,13 +36,13 @@ class Watch:
             "samples": list(self._samples),
         }
 
-    def _sample(self) -> None:
+    def _keep_sampling(self) -> None:
         began, interval_s = time.monotonic(), FIRST_INTERVAL_S
-        while True:
-            health = gpus.health(self._gpu, with_processes=False)
-            readings = {name: getattr(health, name) for name in _SAMPLED}
-            self._samples.append({"time_s": round(time.monotonic() - began, 3), **readings})
+        while not self._stopped.wait(interval_s):
+            self._samples.append(_sample(gpus.health(self._gpu, with_processes=False), time.monotonic() - began))
             if len(self._samples) >= MOST_SAMPLES:
                 self._samples, interval_s = self._samples[::2], interval_s * 2
-            if self._stopped.wait(interval_s):
-                return
+
+
+def _sample(health: gpus.Health, seconds: float) -> dict[str, Any]:
+    return {"time_s": round(seconds, 3), **{name: getattr(health, name) for name in _SAMPLED}}

@@ -13,8 +13,8 @@ class Stopwatch:
     def __init__(self, device: Device) -> None:
         self._device, self._marks = device, list[Any]()
         device.synchronize()
+        self.lap()  # first, since a process's first event is slow to make
         self._began = time.perf_counter()
-        self.lap()
 
     def lap(self) -> None:
         """The host runs ahead of the GPU, so only an event in the stream tells when a step has ended."""

@@ -49,6 +49,9 @@ def test_a_cause_in_some_launches_is_priced_over_all():
         ("k(double*)", 1 / 2, []),
         ("k(double*)", 1 / 64, ["fp64_use"]),
         ("k(float*)", 1 / 2, ["fp64_use"]),
+        ("double_buffered(float*)", 1 / 2, ["fp64_use"]),
+        ("void k<double>(float*, T1*)", 1 / 2, []),
+        ("ampere_dgemm_64x64_nn", 1 / 2, []),
         ("k", 1 / 2, []),
     ],
 )

@@ -20,7 +20,8 @@ def check(launch: Measures) -> Sighting | None:
         return None
     conversions = min(_special_load(launch), _MOST_CONVERSIONS * busy * rate / _CONVERSION_RATE)
     words = " ".join(signature(launch.kernel).words).lower()
-    has_double_data = any(word in launch.kernel.lower() for word in _DOUBLE_TYPES)
+    # A name such as `double_buffered` says nothing of the data where the parameters do.
+    has_double_data = any(word in (words if "float" in words else launch.kernel.lower()) for word in _DOUBLE_TYPES)
     is_accident = not has_double_data and ("float" in words or conversions > busy / 10)
     if not (is_accident or rate <= _SLOW_FP64):
         return None  # meant to be double, and on a GPU that is built for it
