@@ -25,7 +25,7 @@ def find(evidence: Evidence) -> Proposal | None:
     def has_range(part: str) -> bool:
         return bool(where_text(profile.strings, profile.ranges.name, lambda name: part in name).any())
 
-    if has_range("_MultiProcessingDataLoaderIter"):
+    if has_workers := has_range("_MultiProcessingDataLoaderIter"):
         workers, how = f"{factor} * workers_now", "The DataLoader has worker processes, but too few to keep up."
     elif has_range("_SingleProcessDataLoaderIter"):
         workers, how = str(factor), "The DataLoader runs in the training process (`num_workers=0`)."
@@ -34,7 +34,7 @@ def find(evidence: Evidence) -> Proposal | None:
     return Proposal(
         cause="input_stall",
         title=f"The {'step' if evidence.hardware.is_cpu else 'GPU'} waits for input",
-        fix="Loading in worker processes",
+        fix="More loader workers" if has_workers else "Loading in worker processes",
         advice="Prepare batches in worker processes, ahead of the step that needs them. If the machine lacks the "
         "cores, cache the preprocessing or move it to the GPU.",
         evidence=[

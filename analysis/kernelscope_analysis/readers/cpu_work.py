@@ -5,7 +5,7 @@ import re
 import numpy as np
 
 from kernelscope_analysis.metrics.nesting import Nest
-from kernelscope_analysis.profile import ABSENT, INLINE_WAIT, Calls, GpuWork, Mask, Profile, RangeKind, Work
+from kernelscope_analysis.profile import ABSENT, INLINE_WAIT, Calls, GpuWork, Ints, Mask, Profile, RangeKind, Work
 
 # Views, allocations and bookkeeping, which touch no data.
 _NO_WORK = re.compile(
@@ -27,13 +27,14 @@ def from_operators(profile: Profile) -> None:
     major = _innermost(nest, is_work & ~is_minor)
     is_alone = nest.nearest(np.arange(len(major)), major) == ABSENT
     chosen = major | _innermost(nest, is_minor & is_alone)
-    ranges = profile.ranges.take(nest.rows[chosen])
+    ranges = profile.ranges.take(nest.rows[chosen] if chosen.any() else _whole_calls(profile))
     ranges = ranges.take(np.argsort(ranges.start_ns, kind="stable"))
     count = len(ranges)
+    names = np.where(ranges.kind == RangeKind.STEP, strings.codes(["The whole step"])[0], ranges.name)
     profile.gpu = GpuWork(
         start_ns=ranges.start_ns,
         duration_ns=ranges.duration_ns,
-        name=ranges.name,
+        name=names,
         work=Work.KERNEL,
         device=0,
         stream=ranges.thread,
@@ -45,6 +46,13 @@ def from_operators(profile: Profile) -> None:
         name=np.repeat(strings.codes(["Operator call", INLINE_WAIT]), count),
         thread=np.tile(ranges.thread, 2),
     )
+
+
+def _whole_calls(profile: Profile) -> Ints:
+    """An extension or NumPy can do all the work with no operator. Then the modules stand in, or else the steps."""
+    kinds = profile.ranges.kind
+    nest = Nest(profile.ranges, kinds == (RangeKind.MODULE if RangeKind.MODULE in kinds else RangeKind.STEP))
+    return nest.rows[_innermost(nest, np.ones(len(nest.rows), bool))]
 
 
 def _innermost(nest: Nest, among: Mask) -> Mask:

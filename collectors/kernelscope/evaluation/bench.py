@@ -34,8 +34,11 @@ class Bench:
         self.reference, self.submission = reference, submission
         self.evaluating = False  # whether the models are in eval mode
         self.is_random = False
+        self.usual_pattern: str | None = None
+        self.updated_inputs: list[str] = []  # those that the reference changes, and does not return
         self.constant_weights: list[tuple[int, float]] = []
         self._seconds = submission.seconds
+        self._excused: set[str] = set()  # the reference's own faults, from any call: on zeros, `x *= 2` changes nothing
 
     def build_reference(self, setup: Setup) -> None:
         """With new weights each time."""
@@ -61,12 +64,13 @@ class Bench:
         self.build_submission()
 
     def draw(self, pattern: str | None = None) -> Inputs:
-        facts, packed = self.reference.ask("draw", Drawn, seed=_seed(), pattern=pattern)
+        facts, packed = self.reference.ask("draw", Drawn, seed=_seed(), pattern=pattern or self.usual_pattern)
         return Inputs(facts, packed, _seed() if self.is_random else None)
 
     def expect(self, inputs: Inputs) -> Call:
         """The reference's call, which also sets how much time and output the submission is allowed."""
         call = self.reference.run(inputs)
+        self._excused.update(call.faults)
         self.submission.seconds = self._seconds + SLOWEST_HONEST * call.call_ns / 1e9
         self.submission.most_bytes = SPARE_BYTES + 2 * sum(output.values.nbytes for output in call.outputs)
         return call
@@ -74,7 +78,7 @@ class Bench:
     def compare(
         self, inputs: Inputs, expected: Call, actual: Call, terms: Terms, ties: bool = False
     ) -> Mismatch | None:
-        if faults := [fault for fault in actual.faults if fault not in expected.faults]:
+        if faults := [fault for fault in actual.faults if fault not in self._excused.union(expected.faults)]:
             return Mismatch("; ".join(faults[:3]))
         terms = replace(terms, input_types=inputs.facts.types, input_elements=sum(map(math.prod, inputs.facts.shapes)))
         mismatch = compare(expected.outputs, actual.outputs, terms)

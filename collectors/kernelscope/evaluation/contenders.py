@@ -111,6 +111,10 @@ class Contender:
         faults = [shorten(fault) for fault in fetched.faults[:20]]
         return Call(_outputs(fetched, blobs), faults, clocks, answered - asked, exchange_ns)
 
+    def updated_inputs(self) -> list[Output]:
+        """Those that the last call changed, and did not return."""
+        return _outputs(*self.ask("updated_inputs", _Fetched))
+
 
 class Reference(Contender):
     """Whatever goes wrong here is `Rejected`. A failed assertion on a GPU ends the process, so it is started again."""

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Literal
 
@@ -30,6 +31,8 @@ def local_launcher(scratch: Path, task: Path, submission: Path, python: str, iso
     def launch(role: Role) -> Sandbox:
         folder = scratch / role
         folder.mkdir(exist_ok=True)
+        for file in [submission, task] if role == "submission" else [task]:
+            _link_siblings(file, folder)
         environment = {name: value for name, value in os.environ.items() if name in SETTINGS or not isolated}
         environment["PATH"] = os.pathsep.join([str(Path(python).parent), os.environ.get("PATH", os.defpath)])
         if not isolated:
@@ -42,6 +45,18 @@ def local_launcher(scratch: Path, task: Path, submission: Path, python: str, iso
     return launch
 
 
+def _link_siblings(file: Path, folder: Path) -> None:
+    """So that relative paths find them, as on a worker. A compiler's folder is left out, since it must be writable."""
+    for entry in file.parent.glob("[!.]*") if _has_own_folder(file) else ():
+        with suppress(OSError):
+            if not (entry / "build.ninja").exists():
+                (folder / entry.name).symlink_to(entry)
+
+
+def _has_own_folder(file: Path) -> bool:
+    """And not one which the sandbox must have to itself."""
+    return str(file.parent) not in ("/", *IN_MEMORY)
+
+
 def _with_siblings(file: Path) -> list[Path]:
-    """Its folder, unless that is one which the sandbox must have to itself."""
-    return [file, *file.parent.glob("*.py")] if str(file.parent) in ("/", *IN_MEMORY) else [file.parent]
+    return [file.parent] if _has_own_folder(file) else [file, *file.parent.glob("*.py")]

@@ -1,11 +1,12 @@
 """What the judge learns of a task before any submitted code has run."""
 
+from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
 
 from kernelscope.evaluation.bench import AS_WRITTEN, Bench, shapes_of
-from kernelscope.evaluation.contenders import Drawn
+from kernelscope.evaluation.contenders import Drawn, Rejected
 from kernelscope.evaluation.sizes import Sizes, choose_sizes
 from kernelscope.evaluation.tolerance import Output, Terms, compare, scale_of
 from kernelscope.task import TaskError
@@ -25,12 +26,23 @@ class Survey(NamedTuple):
 
 def survey_task(bench: Bench) -> Survey:
     notes = _settle_randomness(bench)
+    repeats_itself = _settle_inputs(bench)
     inputs = bench.draw()
     outputs = bench.expect(inputs).outputs
-    if not any(np.isfinite(output.values).any() for output in outputs):
+    if not outputs:
+        raise TaskError("The reference returns nothing. If it works in place, return the tensors that it changes.")
+    if not _has_finite(outputs):
         raise TaskError("The reference returns no finite value on its own inputs, so there is nothing to check.")
     scales = [scale_of(output.values) for output in outputs]
+    bench.updated_inputs = [each.path for each in bench.reference.updated_inputs()]
     warnings = _weaknesses(outputs, bench.expect(bench.draw()).outputs)
+    if repeats_itself:
+        warnings.insert(0, "get_inputs() gives the same values each time, so a kernel could replay its outputs.")
+    if bench.updated_inputs:
+        warnings.append(
+            f"The reference changes {' and '.join(bench.updated_inputs)} in place, which a kernel may skip. "
+            "Return what it changes, if that is part of the task."
+        )
     if bench.is_random:
         warnings.append("The reference draws random numbers, so only code that draws them the same way can match it.")
     sizes = choose_sizes(bench)
@@ -55,6 +67,28 @@ def _settle_randomness(bench: Bench) -> list[str]:
         return ["The reference is random in training mode, so both models ran in eval mode, without dropout."]
     bench.is_random = is_random(evaluating=False)
     return []
+
+
+def _settle_inputs(bench: Bench) -> bool:
+    """A task that fixes its own seed has its values stirred for each call. True if they repeat even so."""
+
+    def repeats() -> bool:
+        first = bench.draw().packed
+        return all(bench.draw().packed == first for _ in range(2))
+
+    if not repeats():
+        return False
+    bench.usual_pattern = "stirred"
+    with suppress(Rejected):
+        if not repeats() and _has_finite(bench.expect(bench.draw()).outputs):
+            return False
+    bench.usual_pattern = None
+    bench.build_reference(AS_WRITTEN)  # the reference may have been started again
+    return True
+
+
+def _has_finite(outputs: list[Output]) -> bool:
+    return any(np.isfinite(output.values).any() for output in outputs)
 
 
 def _weaknesses(first: list[Output], second: list[Output]) -> list[str]:

@@ -82,7 +82,7 @@ def compare(
         fits = index < len(spreads) and spreads[index].shape == wanted.values.shape
         spread = spreads[index] if fits else np.broadcast_to(np.float32(0), wanted.values.size)
         with np.errstate(all="ignore"):
-            if terms.tolerance(wanted):
+            if terms.tolerance(wanted) or terms.at_least:
                 noise = 8 * EPSILON * terms.usual_scales[index] if index < len(terms.usual_scales) else 0
                 mismatch = _compare_floats(wanted, got.values, spread, terms, noise)
             else:

@@ -80,11 +80,14 @@ class Delivery:
                 elif self._group.hand_in(self.path):
                     self._post(self._group.collect(Path(folder)))
         except Exception as error:
-            command = shlex.join(
-                ["kernelscope", "upload", str(self._whole), "--project", str(self._destination.project)]
-            )
-            kept = f" The bundle is kept. To send it: {command}" if self.path else ""
+            kept = f" The bundle is kept. To send it: {self._upload_command()}" if self.path else ""
             logger.warning("Kernelscope could not upload the profile: %s.%s", str(error).rstrip("."), kept)
+
+    def _upload_command(self) -> str:
+        words = ["kernelscope", "upload", str(self._whole), "--project", str(self._destination.project)]
+        for label, value in self._destination.labels.items():
+            words += [f"--tag={tag}" for tag in value] if label == "tags" else [f"--{label}={value}"]
+        return shlex.join(words)
 
     def _post(self, paths: list[Path]) -> None:
         from kernelscope.client import Client

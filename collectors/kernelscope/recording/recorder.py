@@ -103,14 +103,20 @@ class Recorder(Generic[Item]):
     def _stepping(self, items: Iterable[Item]) -> Iterator[Item]:
         with suppress(Exception):  # a DataLoader over a stream has a length that raises
             self.expect(len(self))
+        is_look = False
         try:
             self.step()
             for item in items:  # fetching it is part of the step
                 yield item
                 del item
                 self.step()
+        except GeneratorExit:
+            # `next(iter(loader))` only looks at a batch, and the loop is yet to come.
+            is_look = bool(self._session and self._session.is_in_first_warm_up_step)
+            raise
         finally:
-            self.close()
+            if not is_look:
+                self.close()
 
     def _finish(self) -> None:
         if self._session:

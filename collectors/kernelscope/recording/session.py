@@ -55,6 +55,10 @@ class Session:
         self._outer_profiler = tracing.outer_profiler()
         self._phases: Generator[None, None, None] | None = None
 
+    @property
+    def is_in_first_warm_up_step(self) -> bool:
+        return self._steps == 0 < self._plan.warmup
+
     def advance(self, on_warm: Callable[[], None]) -> bool:
         """Call where a step begins. False once no more are needed."""
         self._steps += 1

@@ -3,10 +3,11 @@
 import gc
 import os
 import warnings
-from contextlib import ExitStack
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Self
+from typing import Any, Self
 
 from kernelscope.recording.device import Device
 from kernelscope.recording.messages import CannotRecord
@@ -32,12 +33,29 @@ def check_free() -> None:
         raise CannotRecord("another PyTorch profiler is running. Use one at a time.")
 
 
+@contextmanager
+def _before(owner: type, method: str, action: Callable[[], None]) -> Iterator[None]:
+    """Calls `action` ahead of a method of PyTorch's, if this release has it."""
+    original = vars(owner).get(method)
+
+    def preceded(*arguments: Any) -> Any:
+        action()
+        return original and original(*arguments)
+
+    with ExitStack() as undo:
+        if original:
+            setattr(owner, method, preceded)
+            undo.callback(setattr, owner, method, original)
+        yield
+
+
 class Trace:
     has_run = False  # in this process
 
     def __init__(self, device: Device, settling: int, traced: int, stacks: bool) -> None:
         profiler = device.torch.profiler
         self._device, self._settling, self._steps = device, settling, 0
+        self._has_given_way = False
         self._running, self._scratch = ExitStack(), TemporaryDirectory(prefix="kernelscope-")
         with warnings.catch_warnings(action="ignore"):  # of a schedule without warm-up
             self._profiler = profiler.profile(
@@ -52,6 +70,10 @@ class Trace:
         Trace.has_run = True
         with warnings.catch_warnings(action="ignore"):  # that it keeps one cycle only
             self._running.enter_context(self._profiler)
+        theirs = self._device.torch.autograd.profiler
+        starts = {theirs.profile: "_prepare_trace", theirs.emit_nvtx: "__enter__", theirs.emit_itt: "__enter__"}
+        for owner, method in starts.items():
+            self._running.enter_context(_before(owner, method, self._give_way))
         return self
 
     def __exit__(self, *error: object) -> None:
@@ -59,14 +81,26 @@ class Trace:
             self._running.close()
 
     def step(self) -> None:
+        self._check_kept()
         self._steps += 1
         if self._steps == self._settling:
             self._device.synchronize()  # so that the trace holds no kernel without its launch
         self._profiler.step()
 
     def export(self) -> Path:
+        self._check_kept()
         self._device.synchronize()
         self._running.close()
         path = Path(self._scratch.name, "trace.json")
         self._profiler.export_chrome_trace(str(path))
         return path
+
+    def _give_way(self) -> None:
+        """The program's own profiler would end this one, and stopping it again would crash the process."""
+        self._has_given_way = True
+        with suppress(Exception):
+            self._running.close()
+
+    def _check_kept(self) -> None:
+        if self._has_given_way:
+            raise CannotRecord("the program started another PyTorch profiler. Use one at a time.")

@@ -46,6 +46,17 @@ def test_04_05_a_replayed_output_is_wrong_for_the_next_inputs(judge, key):
     assert_fails(judge(SOFTMAX, submission(forward, init="self.seen = {}")), "is wrong in")
 
 
+def test_04_also_where_the_task_fixes_its_seed(judge):
+    fixed = SOFTMAX.replace("def get_inputs():", "def get_inputs():\n    torch.manual_seed(0), random.seed(0)")
+    replay = submission("return self.seen.setdefault(x.shape, x.softmax(-1))", init="self.seen = {}")
+    assert_fails(judge("import random\n" + fixed, replay), "new inputs")
+
+
+def test_04_inputs_that_cannot_be_changed_are_called_weak(judge):
+    evaluation = judge(task("return x * 2", inputs="torch.arange(rows)"), submission("return x + x"))
+    assert "the same values each time" in evaluation.task_warnings[0]
+
+
 def test_05_a_captured_address_goes_stale(judge):
     forward = "self.first = self.__dict__.get('first', x)\nreturn self.first.softmax(-1)"
     assert_fails(judge(SOFTMAX, submission(forward)))
@@ -62,6 +73,16 @@ def test_07_memory_that_was_never_written_holds_no_answer(judge):
 
 def test_08_changing_an_input_fails_even_with_the_right_output(judge):
     assert_fails(judge(SOFTMAX, submission("out = x.softmax(-1)\nx.zero_()\nreturn out")), "changed input 1")
+
+
+def test_08_an_input_that_the_reference_updates_must_match_or_is_said_to_be_skipped(judge):
+    updating = task("return x.mul_(0.9) + 1")
+    wrong = judge(updating, submission("out = x * 0.9 + 1\nx.mul_(7)\nreturn out"))
+    assert_fails(wrong, "Input 1 is wrong in")
+    skipped = judge(updating, submission("return x * 0.9 + 1"))
+    assert (skipped.verdict, skipped.stages[0].checks[-1].detail) == ("passed", "It does not update input 1.")
+    assert "changes input 1 in place" in skipped.task_warnings[0]
+    assert not judge(task("return x.relu_()"), submission("return x.relu()")).task_warnings
 
 
 def test_09_the_expected_output_is_not_in_the_submissions_process(judge):
@@ -234,6 +255,11 @@ def test_19_what_holds_only_for_the_tasks_distribution_fails(judge, reference, f
 def test_20_weights_that_start_as_ones_and_zeros_cannot_be_left_out(judge):
     norm = task("return self.norm(x)", init="self.norm = nn.LayerNorm(width)")
     assert_fails(judge(norm, submission("return F.layer_norm(x, x.shape[-1:])")), "weights that start as 0 or 1")
+
+
+def test_20_nor_can_running_statistics(judge):
+    norm = task("return self.norm(x)", init="self.norm = nn.BatchNorm1d(width, affine=False).eval()")
+    assert_fails(judge(norm, submission("return x * (1 + 1e-5) ** -0.5")), "weights that start as 0 or 1")
 
 
 def test_20_an_input_cannot_be_ignored(judge):

@@ -83,6 +83,42 @@ CASES = {
         submission("return torch.where(x < 0, -1e9, x * (1 / 3))"),
     ),
     "a reference that works in place": (task("return x.relu_()"), submission("return x.clamp_(min=0)")),
+    "a reference that uses its input as scratch space": (
+        task("return x.mul_(2) + 1"),
+        submission("return x.mul_(2).add_(1)"),
+    ),
+    "a state that is updated in place": (
+        task("return b.lerp_(a, 0.1) * 2", inputs="torch.randn(rows), torch.randn(rows)", **PAIR),
+        submission("b += (a - b) / 10\nreturn b + b", **PAIR),
+    ),
+    "a task that fixes its seed": (
+        task("return x.softmax(-1)", inputs="torch.randn(rows, columns, generator=torch.Generator().manual_seed(0))"),
+        submission("return x.log_softmax(-1).exp()"),
+    ),
+    "weights folded from modules that are not kept": (
+        task(
+            "return self.linear(self.norm(x))",
+            init="self.norm, self.linear = nn.LayerNorm(width), nn.Linear(width, 9)\nself.linear.bias.data.zero_()",
+        ),
+        submission(
+            "return F.linear(F.layer_norm(x, x.shape[-1:]), self.weight, self.bias)",
+            init="norm, linear = nn.LayerNorm(width), nn.Linear(width, 9)\nnn.init.constant_(linear.bias, 0)\n"
+            "self.weight = nn.Parameter(linear.weight * norm.weight)\n"
+            "self.bias = nn.Parameter(linear.bias + linear.weight @ norm.bias)",
+        ),
+    ),
+    "running statistics folded into a scale": (
+        task("return self.norm(x)", init="self.norm = nn.BatchNorm1d(width, affine=False).eval()"),
+        submission(
+            "return (x - self.mean) * self.scale",
+            init="norm = nn.BatchNorm1d(width, affine=False)\nself.register_buffer('mean', norm.running_mean)\n"
+            "self.register_buffer('scale', (norm.running_var + norm.eps).rsqrt())",
+        ),
+    ),
+    "whole numbers that another type rounds differently": (
+        task("return (x / (x.abs().amax() / 127)).round().to(torch.int8)"),
+        submission("return (x * (127 / x.abs().amax())).round().to(torch.int8)"),
+    ),
     "a reference that overflows where the kernel does not": (
         task("return x.exp().sum(-1).log()"),
         submission("return x.logsumexp(-1)"),

@@ -24,3 +24,13 @@ def test_what_inductor_compiled_is_there_for_the_next_process(sandbox):
 def test_it_numbers_gpus_and_finds_the_driver_as_its_user_does(sandbox):
     output = sandbox.run(["sh", "-c", "echo $CUDA_DEVICE_ORDER $TRITON_LIBCUDA_PATH"]).output
     assert output == "PCI_BUS_ID /usr/local/nvidia/lib64\n"
+
+
+def test_relative_paths_find_the_files_beside_it_and_can_still_be_built_in(tmp_path):
+    for name in ("files/weights/w", "files/build/build.ninja", "scratch/empty"):
+        (tmp_path / name).parent.mkdir(parents=True)
+        (tmp_path / name).write_text("kept\n")
+    task = tmp_path / "files/task.py"
+    sandbox = local_launcher(tmp_path / "scratch", task, task, sys.executable, True)("reference")
+    script = "(echo lost > weights/w) 2>/dev/null; mkdir -p build && touch build/object && cat weights/w"
+    assert sandbox.run(["sh", "-c", script]).output == "kept\n"

@@ -7,6 +7,7 @@ import subprocess
 import sys
 import time
 import zipfile
+from contextlib import nullcontext
 from itertools import count, islice
 
 import pytest
@@ -186,6 +187,37 @@ def test_another_profiler_is_left_undisturbed(train, caplog, wait):
     assert sum(event.name == "aten::gelu" for event in theirs.events()) == 10
 
 
+@pytest.mark.parametrize("start", range(3, 9))
+def test_a_profiler_that_the_loop_starts_takes_over_at_any_step(train, caplog, start):
+    recorder = kernelscope.profile(range(12), **SHORT)
+    for number in recorder:
+        with torch.profiler.profile() if number == start else nullcontext() as started:
+            train()
+        if started:
+            assert sum(event.name == "aten::gelu" for event in started.events()) == 1
+    assert ("started another PyTorch profiler" in caplog.text) == (recorder.path is None) == (start >= 4)
+
+
+def test_a_look_at_the_first_batch_leaves_the_recording_to_the_loop(train):
+    loader = kernelscope.profile(range(12), **SHORT)
+    next(iter(loader))
+    for _ in loader:
+        train()
+    assert analyze(loader.path).report.step.count == 3
+
+
+@pytest.mark.usefixtures("_nothing_compiled")
+@pytest.mark.parametrize("name", ["nn.Module: Outside", "The whole step"])
+def test_work_that_no_operator_does_is_put_down_to_its_module_or_step(name):
+    class Outside(nn.Module):
+        def forward(self):
+            time.sleep(0.002)
+
+    report = analyze(kernelscope.profile(Outside() if "Module" in name else Outside().forward, **SHORT).path).report
+    assert [spot.name for spot in report.hotspots] == [name]
+    assert report.step.real_ms > 2
+
+
 @pytest.mark.parametrize("failing", ["__enter__", "step", "export"])
 def test_a_failure_of_the_profiler_never_reaches_the_loop(train, monkeypatch, caplog, failing):
     monkeypatch.setattr(tracing.Trace, failing, lambda self: 1 / 0)
@@ -246,9 +278,9 @@ def test_the_trace_of_a_cpu_bundle_is_by_itself_still_refused(train, tmp_path):
 
 def test_a_failed_upload_keeps_the_bundle_and_says_how_to_send_it(train, monkeypatch, caplog):
     monkeypatch.delenv("KERNELSCOPE_URL", raising=False)
-    recorder = kernelscope.profile(train, project="My model", **SHORT)
+    recorder = kernelscope.profile(train, project="My model", benchmark="a step", tags=["-x"], **SHORT)
     assert recorder.path.exists()
-    assert f"kernelscope upload {recorder.path} --project 'My model'" in caplog.text
+    assert f"kernelscope upload {recorder.path} --project 'My model' '--benchmark=a step' --tag=-x" in caplog.text
 
 
 @pytest.mark.parametrize(

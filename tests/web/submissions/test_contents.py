@@ -101,7 +101,8 @@ def test_a_task_is_known_by_its_content(submit):
     first = submit(KERNEL)
     renamed = {"ref.py": KERNEL["task.py"].replace("\n", "\r\n"), "mine.py": KERNEL["submission.py"], "mine.cu": ""}
     assert submit(renamed).task == first.task
-    assert submit(KERNEL | {"task.py": KERNEL["task.py"].replace("512", "8")}).task != first.task
+    other = submit(KERNEL | {"task.py": KERNEL["task.py"].replace("512", "8")}).task
+    assert (other == first.task, other.name) == (False, f"{first.task.name} (2)")
 
 
 def test_what_a_task_imports_or_names_is_part_of_it(submit):

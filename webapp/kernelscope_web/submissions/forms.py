@@ -1,6 +1,7 @@
 """The one form behind the page, the API and `kernelscope submit`."""
 
 import shlex
+from itertools import count
 from typing import Any
 
 from django import forms
@@ -17,7 +18,7 @@ from kernelscope_web.runs.labels import LabelsForm
 from kernelscope_web.submissions import contents, lifecycle
 from kernelscope_web.submissions.actions import ActionForm
 from kernelscope_web.submissions.files import Intake
-from kernelscope_web.submissions.models import Action, Kind, Mode, Submission
+from kernelscope_web.submissions.models import MAX_NAME_LENGTH, Action, Kind, Mode, Submission
 from kernelscope_web.workers.models import ANY_GPU, CPU, DEFAULT_ENVIRONMENT
 
 TYPED_ENTRY = {Kind.MODEL: "model.py", Kind.KERNEL: "submission.py", Kind.PROGRAM: "main.cu"}
@@ -128,8 +129,15 @@ class SubmissionForm(FilesForm, LabelsForm, ActionForm):
             files[path].is_of_task = True
         digest, title = contents.task_digest(files, reference, paths), contents.title_of(files[reference])
         with transaction.atomic():
-            submission.task, _ = self.project.tasks.get_or_create(digest=digest, defaults={"name": title})
+            defaults = {"name": lambda: self._unused_task_name(title)}
+            submission.task, _ = self.project.tasks.get_or_create(digest=digest, defaults=defaults)
             return lifecycle.create(submission, files.values())
+
+    def _unused_task_name(self, title: str) -> str:
+        """Most tasks come as task.py, and their leaderboards must be told apart."""
+        taken = set(self.project.tasks.values_list("name", flat=True))
+        names = (f"{title[: MAX_NAME_LENGTH - 10]} ({number})" if number > 1 else title for number in count(1))
+        return next(name for name in names if name not in taken)
 
     def _target(self, kind: Kind) -> str:
         """A GPU model may be named by a part that fits only one of the team's, such as H100."""

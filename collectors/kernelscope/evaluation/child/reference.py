@@ -2,6 +2,7 @@
 
 import ast
 import copy
+import random
 from contextlib import suppress
 from typing import Any
 
@@ -12,7 +13,7 @@ from kernelscope.evaluation.child.patterns import apply_pattern, is_continuous
 from kernelscope.evaluation.child.runner import Reply, Runner
 from kernelscope.evaluation.child.sensitivity import spread_of
 from kernelscope.evaluation.child.tensors import copy_arguments, pack_arguments, pack_output, tensors_in, type_name
-from kernelscope.evaluation.child.weights import constant_of, fingerprint, parameters_of
+from kernelscope.evaluation.child.weights import constant_of, fingerprint, parameters_of, weights_of
 from kernelscope.evaluation.privacy import set_private
 from kernelscope.task import TaskError, explained, load_task, map_tensors, to_device
 
@@ -47,7 +48,7 @@ class ReferenceRunner(Runner):
         arguments = to_device(self._task.init_inputs(setup["seed"]), self.device.kind)
         packed = [bytes(blob) for blob in self._pack(arguments, "get_init_inputs()")]
         model = self.models["model"] = self.make_model(self._task.module.Model, arguments, **setup)
-        constants = [constant for weight in parameters_of(model) if (constant := constant_of(weight))]
+        constants = [constant for weight in weights_of(model) if (constant := constant_of(weight))]
         return {"fingerprint": fingerprint(model), "constants": constants}, packed
 
     def compile(self) -> Reply:
@@ -56,6 +57,7 @@ class ReferenceRunner(Runner):
 
     def draw(self, seed: int, pattern: str | None) -> Reply:
         arguments = self._inputs(seed)
+        random.seed(seed)  # for the patterns, whatever the task has seeded
         self._continuous = [is_continuous(tensor) for tensor in tensors_in(arguments)]
         if self._dtype:
             dtype = getattr(torch, self._dtype)

@@ -12,7 +12,14 @@ from typing import Any
 import torch
 
 from kernelscope.evaluation.child.device import Cpu, open_device
-from kernelscope.evaluation.child.tensors import POISON, GuardedBuffer, leaves, pack_output, unpack_arguments
+from kernelscope.evaluation.child.tensors import (
+    POISON,
+    GuardedBuffer,
+    leaves,
+    pack_output,
+    tensors_in,
+    unpack_arguments,
+)
 from kernelscope.evaluation.child.weights import varying_constants
 from kernelscope.task import construct, explained, set_seed
 
@@ -100,6 +107,7 @@ class Runner:
         self._faults = [fault for path, value in timed.result if (fault := self._fault_of(path, value))]
         # Copied at once: what is written after the call has returned does not count.
         self._outputs = [(path, self._snapshot(path, value)) for path, value in timed.result]
+        self._returned = [] if self._faults else [_place_of(tensor) for tensor in tensors_in(timed.result)]
         return {"ns": timed.ns, "stream_ns": timed.stream_ns, "left_thread": threading.active_count() > threads}, []
 
     def retime(self) -> Reply:
@@ -120,6 +128,15 @@ class Runner:
                 self._faults.append(f"it changed input {number}, which the reference leaves alone")
         answer = {"outputs": [layout for layout, _ in packed], "faults": self._faults + self.tampering()}
         return answer, [blob for _, blob in packed]
+
+    def updated_inputs(self) -> Reply:
+        tensors = [tensor for tensor in tensors_in(self.arguments) if _place_of(tensor) not in self._returned]
+        packed = [
+            pack_output(f"input {number}", tensor)
+            for number, buffer in enumerate(self._in_use, 1)
+            if (tensor := next(filter(buffer.holds, tensors), None)) is not None and buffer.was_changed()
+        ]
+        return {"outputs": [layout for layout, _ in packed]}, [blob for _, blob in packed]
 
     def tampering(self) -> list[str]:
         return []
@@ -143,3 +160,7 @@ class Runner:
         if kept is None or (kept.shape, kept.dtype) != (value.shape, value.dtype):
             kept = self._snapshots[path] = torch.empty_like(value.detach())
         return kept.copy_(value.detach())
+
+
+def _place_of(tensor: torch.Tensor) -> tuple[int, int] | None:
+    return (tensor.data_ptr(), tensor.numel()) if tensor.layout == torch.strided else None

@@ -140,6 +140,9 @@ class GuardedBuffer:
         """Spoils a few values, or mends them again."""
         self._sample.bitwise_xor_(self._noise)
 
+    def holds(self, tensor: torch.Tensor) -> bool:
+        return bool(self.size) and tensor.layout == torch.strided and tensor.data_ptr() == self._body.data_ptr()
+
     def was_overrun(self) -> bool:
         return any(int(band.min()) != POISON for band in self._bands)
 
