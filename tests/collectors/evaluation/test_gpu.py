@@ -98,6 +98,16 @@ def test_a_sliced_input_keeps_its_gaps(judge):
     assert_passes(judge(sliced, submission("assert x.stride(1) == 2\nreturn x * 2")))
 
 
+def test_a_seeded_task_that_updates_its_input_with_running_statistics_is_checked(judge):
+    init, inputs = "self.norm = nn.BatchNorm1d(width).eval()", "(torch.manual_seed(0), torch.randn(rows, columns))[1]"
+    updating = task("return x.add_(self.norm(x)) * 2", top=SIZES, init=init, inputs=inputs)
+    evaluation = judge(updating, submission("x += self.norm(x)\nreturn x + x", init=init))
+    assert_passes(evaluation)
+    assert checks(evaluation)["inputs that the reference changes"].status == "passed"
+    assert not any("same values" in warning for warning in evaluation.task_warnings)
+    assert_fails(judge(updating, submission("return (x.neg_() * -1 + self.norm(-x)) * 2", init=init)), "Input 1")
+
+
 def test_an_illegal_access_is_a_readable_failure(judge):
     forward = "double[(1 << 20,)](x, torch.empty_like(x), 1 << 30)\nreturn x"
     assert_fails(judge(DOUBLE, submission(forward, top=TRITON)), "illegal memory access")

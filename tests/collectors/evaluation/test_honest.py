@@ -116,8 +116,8 @@ CASES = {
         ),
     ),
     "whole numbers that another type rounds differently": (
-        task("return (x / (x.abs().amax() / 127)).round().to(torch.int8)"),
-        submission("return (x * (127 / x.abs().amax())).round().to(torch.int8)"),
+        task("return (x / (x.abs().amax() / 100)).round().to(torch.int8)"),
+        submission("return (x * (100 / x.abs().amax())).round().to(torch.int8)"),
     ),
     "a reference that overflows where the kernel does not": (
         task("return x.exp().sum(-1).log()"),
