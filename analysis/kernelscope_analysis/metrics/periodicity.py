@@ -8,6 +8,7 @@ LONGEST_SEARCH = 200_000  # kernels
 LEAST_COVER = 0.6  # of the kernels, and of their time
 # Set-up and clean-up are parted from a loop by at least this. A model's embedding and head follow at once.
 PAUSE_NS = 5_000_000
+BY_CHANCE = 0.001  # how often noise may look like the ends of steps
 
 
 def repeat_starts(names: Ints, issued_ns: Ints, duration_ns: Ints) -> Ints | None:
@@ -54,10 +55,11 @@ def _repeats_per_step(pauses: Ints) -> int:
     """Identical layers repeat within a step. The host pauses longer between steps, at even distances."""
     repeats = len(pauses) + 1
     usual = np.median(pauses) if len(pauses) else 0
-    for size in range(2, min(repeats // 2, 1024) + 1):
+    for size in (size for size in range(2, min(repeats // 2, 1024) + 1) if repeats % size == 0):
         between = np.zeros(len(pauses), bool)
         between[size - 1 :: size] = True
-        stands_out = pauses[between].min() > max(1.5 * usual, np.quantile(pauses[~between], 0.9))
-        if repeats % size == 0 and stands_out:
+        # The fewer such pauses, the further each must stand out. Of many, a tenth may be lost in the noise.
+        bar = np.quantile(pauses[~between], max(0.9, 1 - BY_CHANCE ** (1 / between.sum())))
+        if np.median(pauses[between]) > 1.5 * usual and np.quantile(pauses[between], 0.1, method="lower") > bar:
             return size
     return 1

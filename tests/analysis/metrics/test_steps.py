@@ -1,8 +1,10 @@
 import itertools
 
+import numpy as np
 import pytest
 
 from kernelscope_analysis import Options
+from kernelscope_analysis.metrics.periodicity import repeat_starts
 from tests.analysis.machine import Machine
 
 
@@ -31,6 +33,16 @@ def test_the_layers_of_one_pass_are_not_steps(tmp_path):
     for name in ["embed", *"abc" * 12, "head"]:
         machine.launch(name, 100)
     assert machine.analyze(tmp_path).report.step.source == "whole_trace"
+
+
+@pytest.mark.parametrize(("layers", "extra"), [(6, 0.65), (1, 0)])
+def test_noise_in_the_hosts_pauses_neither_hides_the_steps_nor_makes_longer_ones(layers, extra):
+    found = []
+    for seed in range(100):
+        gaps = 50_000 * np.random.default_rng(seed).lognormal(0, 0.05 if extra else 0.5, 900 * 2)
+        gaps[:: 2 * layers] *= 1 + extra
+        found.append(len(repeat_starts(np.tile([0, 1], 900), gaps.cumsum().astype(int), np.ones(1800, int))) - 1)
+    assert found.count(900 // layers) >= 98
 
 
 def pausing(pauses, label=None):

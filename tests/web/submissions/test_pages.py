@@ -106,6 +106,12 @@ def test_leaderboards_are_per_task_and_gpu_and_give_fast_p(member, api, project,
     assert page.index(f'"{fast.get_absolute_url()}"') < page.index(f'"{slow.get_absolute_url()}"')
 
 
+def test_a_leaderboard_says_where_its_task_is_weak(member, judged):
+    evaluation = passed(2)
+    evaluation.task_warnings = ["Every output is <b>tiny</b>."]
+    assert "Every output is &lt;b&gt;tiny" in member.get(judged(evaluation).task.get_absolute_url()).text
+
+
 def test_lists_take_the_same_number_of_queries_however_long(member, api, project, judged, submit):
     def queries(task):
         urls = [reverse("submissions:list", args=[project.pk]), reverse("workers:list"), task.get_absolute_url()]
