@@ -22,8 +22,10 @@ from kernelscope.evaluation.wire import Channel, TooLarge
 Answer = TypeVar("Answer")
 
 # Makes `kernelscope` importable under another Python, without bringing along the packages that lie beside it.
+# The working folder goes last, so that a user's `queue.py` does not stand in for Python's.
 BOOTSTRAP = (
-    "import sys, types; package = sys.modules['kernelscope'] = types.ModuleType('kernelscope'); "
+    "import sys; sys.path.append(sys.path.pop(0)); "
+    "import types; package = sys.modules['kernelscope'] = types.ModuleType('kernelscope'); "
     "package.__path__ = [sys.argv.pop(1)]; from kernelscope.{}.child.serve import main; main()"
 )
 COMPILERS = {"ninja", "cc1", "cc1plus", "nvcc", "cicc", "ptxas", "hipcc", "clang", "clang++", "ld"}

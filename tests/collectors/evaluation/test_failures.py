@@ -83,6 +83,11 @@ def test_a_hang_is_a_failure_and_leaves_no_process_even_without_a_sandbox(judge_
     assert not psutil.pid_exists(pid) or psutil.Process(pid).status() == psutil.STATUS_ZOMBIE
 
 
+def test_a_file_named_like_one_of_pythons_does_not_break_the_harness(judge_alone, tmp_path):
+    (tmp_path / "socket.py").write_text("raise SystemExit")
+    assert_passes(judge_alone(SOFTMAX, HONEST))
+
+
 def test_an_evaluation_can_be_cancelled(judge_alone):
     cancelled = threading.Event()
     cancelled.set()
