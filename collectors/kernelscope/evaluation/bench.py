@@ -35,7 +35,6 @@ class Bench:
         self.evaluating = False  # whether the models are in eval mode
         self.is_random = False
         self.usual_pattern: str | None = None
-        self.updated_inputs: list[str] = []  # those that the reference changes, and does not return
         self.constant_weights: list[tuple[int, float]] = []
         self._seconds = submission.seconds
         self._excused: set[str] = set()  # the reference's own faults, from any call: on zeros, `x *= 2` changes nothing

@@ -34,7 +34,7 @@ PATTERNS = {
 def smoke(bench: Bench, task: Survey) -> Iterator[Check]:
     yield checked(task.shapes or "the task's inputs", lambda: _attempt(bench, AS_WRITTEN))
     yield checked("new inputs", lambda: _attempt(bench))
-    if bench.updated_inputs:
+    if task.updates_inputs:
         yield _if_possible(UPDATED, lambda: _updated_inputs(bench))
 
 

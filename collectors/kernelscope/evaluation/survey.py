@@ -22,6 +22,7 @@ class Survey(NamedTuple):
     sizes: Sizes
     warnings: list[str]
     notes: list[str]
+    updates_inputs: bool = False  # in place, and without returning them
 
 
 def survey_task(bench: Bench) -> Survey:
@@ -34,13 +35,13 @@ def survey_task(bench: Bench) -> Survey:
     if not _has_finite(outputs):
         raise TaskError("The reference returns no finite value on its own inputs, so there is nothing to check.")
     scales = [scale_of(output.values) for output in outputs]
-    bench.updated_inputs = [each.path for each in bench.reference.updated_inputs()]
+    updated = [each.path for each in bench.reference.updated_inputs()]
     warnings = _weaknesses(outputs, bench.expect(bench.draw()).outputs)
     if repeats_itself:
         warnings.insert(0, "get_inputs() gives the same values each time, so a kernel could replay its outputs.")
-    if bench.updated_inputs:
+    if updated:
         warnings.append(
-            f"The reference changes {' and '.join(bench.updated_inputs)} in place, which a kernel may skip. "
+            f"The reference changes {' and '.join(updated)} in place, which a kernel may skip. "
             "Return what it changes, if that is part of the task."
         )
     if bench.is_random:
@@ -49,7 +50,7 @@ def survey_task(bench: Bench) -> Survey:
     if not sizes.held_out:
         warnings.append("No size of this task could be changed, so a kernel with hard-coded sizes would pass.")
     types = {*inputs.facts.types, *(output.type for output in outputs)}
-    return Survey(inputs.facts, shapes_of(inputs), types, scales, sizes, warnings, notes)
+    return Survey(inputs.facts, shapes_of(inputs), types, scales, sizes, warnings, notes, bool(updated))
 
 
 def _settle_randomness(bench: Bench) -> list[str]:
