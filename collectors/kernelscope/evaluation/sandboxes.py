@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Callable
-from contextlib import suppress
 from pathlib import Path
 from typing import Literal
 
@@ -11,11 +10,13 @@ import psutil
 from kernelscope.gpus import nvidia
 from kernelscope.sandbox import Limits, Sandbox, compiler_caches, python_folders
 from kernelscope.sandbox.bubblewrap import IN_MEMORY
+from kernelscope.sandbox.mirroring import mirror
 
 Role = Literal["reference", "submission"]
 # Gives each role a sandbox that sees its Python and its files. The two must not share a working folder.
 Launcher = Callable[[Role], Sandbox]
 
+MOST_NESTED = 500  # a user's folder may hold a dataset, and the disk limit's watcher reads every link
 GPU_DEVICES = ("nvidia*", "kfd", "dri", "dxg")
 SETTINGS = (
     *("CUDA_VISIBLE_DEVICES", "CUDA_DEVICE_ORDER", "HIP_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES"),
@@ -47,10 +48,8 @@ def local_launcher(scratch: Path, task: Path, submission: Path, python: str, iso
 
 def _link_siblings(file: Path, folder: Path) -> None:
     """So that relative paths find them, as on a worker. A compiler's folder is left out, since it must be writable."""
-    for entry in file.parent.glob("[!.]*") if _has_own_folder(file) else ():
-        with suppress(OSError):
-            if not (entry / "build.ninja").exists():
-                (folder / entry.name).symlink_to(entry)
+    entries = file.parent.glob("[!.]*") if _has_own_folder(file) else ()
+    mirror((entry for entry in entries if not os.path.lexists(entry / "build.ninja")), folder, MOST_NESTED)
 
 
 def _has_own_folder(file: Path) -> bool:

@@ -17,6 +17,7 @@ from pathlib import Path
 
 import kernelscope
 from kernelscope.sandbox import Sandbox, compiler_caches
+from kernelscope.sandbox.mirroring import mirror
 from kernelscope.worker.devices import Device, try_lock
 from kernelscope.worker.failures import Failure
 from kernelscope.worker.lease import Lease
@@ -61,7 +62,7 @@ class Workspace:
     def sandbox(self, files: Path) -> Sandbox:
         """A new one, which sees `files` and nothing else of the submission."""
         folder = Path(tempfile.mkdtemp(prefix="work-", dir=self.root))
-        _mirror(files, folder)
+        mirror(files.iterdir(), folder)
         tools = self.machine.tools_for(self.device).values()
         shared = [self._library, *self.environment.folders, *self.machine.model_folders.values()]
         path = [self.environment.python.parent, os.environ.get("PATH", os.defpath), *(tool.parent for tool in tools)]
@@ -113,15 +114,6 @@ def remove_leftovers() -> None:
             if os.fstat(lock).st_uid == os.getuid() and try_lock(lock):
                 _remove(root)
             os.close(lock)
-
-
-def _mirror(files: Path, folder: Path) -> None:
-    for entry in files.iterdir():
-        if entry.is_dir() and not entry.is_symlink():
-            (folder / entry.name).mkdir()
-            _mirror(entry, folder / entry.name)
-        else:
-            (folder / entry.name).symlink_to(entry)
 
 
 def _with_parent(path: Path) -> Path:

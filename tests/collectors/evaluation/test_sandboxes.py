@@ -4,6 +4,7 @@ import pytest
 
 from kernelscope.evaluation.sandboxes import local_launcher
 from kernelscope.sandbox import why_unavailable
+from kernelscope.sandbox.mirroring import mirror
 
 pytestmark = pytest.mark.skipif(why_unavailable() is not None, reason=str(why_unavailable()))
 
@@ -34,3 +35,15 @@ def test_relative_paths_find_the_files_beside_it_and_can_still_be_built_in(tmp_p
     sandbox = local_launcher(tmp_path / "scratch", task, task, sys.executable, True)("reference")
     script = "(echo lost > weights/w) 2>/dev/null; mkdir -p build && touch build/object && cat weights/w"
     assert sandbox.run(["sh", "-c", script]).output == "kept\n"
+    assert sandbox.run(["sh", "-c", "echo new > weights/new && cat weights/new"]).output == "new\n"
+    assert not (tmp_path / "files/weights/new").exists()
+
+
+def test_a_large_folder_is_linked_whole_and_a_link_left_behind_is_not_entered(tmp_path):
+    for name in ("files/large/a", "files/large/b", "files/small/a", "private/secret", "work/own"):
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).touch()
+    (tmp_path / "work/small").symlink_to(tmp_path / "private")
+    mirror((tmp_path / "files").iterdir(), tmp_path / "work", most_nested=1)
+    assert (tmp_path / "work/large").readlink() == tmp_path / "files/large"
+    assert [path.name for path in (tmp_path / "private").iterdir()] == ["secret"]
