@@ -74,12 +74,13 @@ def analyze_profiles(
     name_causes(hotspots, diagnoses, advice.findings)
     ranks = describe_ranks(world) if world else None
     warnings = [warning for profile in profiles for warning in profile.warnings]
+    caveats, say = remarks.caveats(evidence, step) if evidence and step else [], gpu.platform.translate
     report = Report(
         formats=_formats(profiles),
         device=gpu.name,
-        headline=remarks.headline(step, whole, hotspots, advice, ranks),
-        warnings=list(dict.fromkeys(warnings + (remarks.caveats(evidence, step) if evidence and step else []))),
-        missing=remarks.missing(profiles, evidence),
+        headline=say(remarks.headline(step, whole, hotspots, advice, ranks)),
+        warnings=list(dict.fromkeys([*warnings, *map(say, caveats)])),
+        missing=remarks.missing(profiles, evidence, gpu.platform),
         totals=whole,
         step=step,
         launch=launch_metrics(evidence.timeline, evidence.steps) if evidence and not gpu.is_cpu else None,

@@ -13,6 +13,7 @@ import numpy as np
 from msgspec import Struct
 from numpy.typing import ArrayLike, NDArray
 
+from kernelscope_analysis.platforms import Vendor
 from kernelscope_analysis.report.counters import HotLine
 from kernelscope_analysis.report.health import Health
 
@@ -272,11 +273,13 @@ class Counters:
 
 class Device(Struct, kw_only=True):
     name: str = ""
+    vendor: Vendor | None = None  # where the format tells it; else the name and the architecture do
     architecture: str | None = None  # sm_90, gfx942
     processors: int | None = None  # SMs or CUs
     memory_bytes: int | None = None
     clock_mhz: float | None = None
     bandwidth_gb_s: float | None = None
+    peak_tflops: dict[str, float] = {}  # by precision, where the input states them
     measured_tflops: dict[str, float] = {}  # by precision, where the input holds measured ceilings
     measured_gb_s: float | None = None
     launch_us: float | None = None  # the host's time for one launch

@@ -11,8 +11,7 @@ from kernelscope_analysis.assembly.plan import MIN_FIX_SPEEDUP, make_plan
 from kernelscope_analysis.assembly.totals import KernelSum
 from kernelscope_analysis.counters import with_roofline
 from kernelscope_analysis.evidence import Evidence
-from kernelscope_analysis.findings import FINDINGS, ON_ANY_DEVICE, OPTIONS, kernel_causes
-from kernelscope_analysis.findings.native_code import native_code
+from kernelscope_analysis.findings import FINDINGS, OPTIONS, kernel_causes, translation
 from kernelscope_analysis.findings.proposal import Proposal
 from kernelscope_analysis.names import stable_id
 from kernelscope_analysis.replay.edit import Edit
@@ -39,8 +38,7 @@ def advise(
     total_ns = {name: kernel.total_ns or 0 for name, kernel in sums.items()}
     if not evidence:
         return Recommendations(*rank(kernel_causes.of_kernel_time(diagnoses, total_ns), {}))
-    kinds = (ON_ANY_DEVICE, []) if evidence.hardware.is_cpu else (FINDINGS, OPTIONS)
-    usual, bolder = ([found for rule in rules if (found := rule(evidence))] for rules in kinds)
+    usual, bolder = (translation.propose(rules, evidence) for rules in (FINDINGS, OPTIONS))
     usual += kernel_causes.propose(evidence, diagnoses, total_ns)
     proposals = {proposal.cause: proposal for proposal in usual}
     explains = {proposal.cause: proposal.explains for proposal in usual}
@@ -88,7 +86,7 @@ def _price(evidence: Evidence, proposal: Proposal) -> Finding:
         evidence=proposal.evidence,
         where=(timeline.sites.callers(rows, durations) if proposal.where is None else proposal.where)[:5],
         kernel_ids=[stable_id(timeline.strings[name]) for name in by_time],
-        code=(None if timeline.is_pytorch else native_code(proposal.cause, evidence.hardware.vendor)) or proposal.code,
+        code=proposal.code,
         effort=proposal.effort,
         changes_numerics=proposal.changes_numerics,
         speedup=speedup,

@@ -7,6 +7,7 @@ from kernelscope_analysis.assembly.plan import MIN_FIX_SPEEDUP
 from kernelscope_analysis.assembly.slices import BOUND_SHARE, HOST_CAUSES, share
 from kernelscope_analysis.evidence import Evidence
 from kernelscope_analysis.formatting import duration, percent, plural, speedup
+from kernelscope_analysis.platforms import Platform, counter_tools
 from kernelscope_analysis.profile import ABSENT, Profile, RangeKind
 from kernelscope_analysis.report import Finding, Hotspot, Missing, Ranks, Step, Totals
 
@@ -129,20 +130,19 @@ def caveats(evidence: Evidence, step: Step) -> list[str]:
     return found
 
 
-def missing(profiles: Sequence[Profile], evidence: Evidence | None) -> list[Missing]:
+def missing(profiles: Sequence[Profile], evidence: Evidence | None, platform: Platform) -> list[Missing]:
     if not evidence:
-        how = "Upload a PyTorch, Nsight Systems or rocprofv3 trace of the same program with it."
         what = "A timeline, for step times, idle time and the gain of the whole step"
-        return [Missing(key="timeline", what=what, how=how)]
+        return [Missing(key="timeline", what=what, how=platform.timeline)]
     if evidence.hardware.is_cpu:
         how = "Record the program on a GPU."
         return [Missing(key="gpu", what="GPU work, for rooflines, counters and most findings", how=how)]
     ranges, found = evidence.timeline.profile.ranges, []
-    if not evidence.timeline.launched.any():
-        how = "Trace the runtime's API calls too, such as with `rocprofv3 --hip-runtime-trace`."
-        found.append(Missing(key="launches", what="Launch calls, for queuing and the causes of idle time", how=how))
+    if platform.launches and not evidence.timeline.launched.any():
+        what = "Launch calls, for queuing and the causes of idle time"
+        found.append(Missing(key="launches", what=what, how=platform.launches))
     if not (ranges.inputs != ABSENT).any():
-        how = "Record with `torch.profiler.profile(record_shapes=True)`, with CPU and CUDA activities."
+        how = "Record with `torch.profiler.profile(record_shapes=True)`, with the CPU's activity too."
         found.append(Missing(key="shapes", what="Operator shapes, for the roofline and for exact gains", how=how))
     if not (ranges.kind == RangeKind.MODULE).any():
         how = "Record with `torch.profiler.profile(with_stack=True)`."
@@ -153,7 +153,7 @@ def missing(profiles: Sequence[Profile], evidence: Evidence | None) -> list[Miss
     if not evidence.timeline.is_pytorch:
         for lack in (lack for lack in found if lack.key != "launches"):
             lack.how = "Only PyTorch's profiler records these."
-    if not any(profile.counters for profile in profiles):
-        how = "Add a Nsight Compute report (`ncu --set full`) or rocprofv3 counters of the same program to the run."
+    if (tools := counter_tools(platform)) and not any(profile.counters for profile in profiles):
+        how = f"Add {' or '.join(tool.name for tool in tools.values())} of the same program to the run."
         found.append(Missing(key="counters", what="Hardware counters, for why a kernel is slow", how=how))
     return found

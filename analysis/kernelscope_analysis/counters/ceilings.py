@@ -12,9 +12,8 @@ def completed(launch: Measures, hardware: Hardware) -> Measures:
     busy, peak_gb_s = dict(launch.busy), dict(launch.peak_gb_s)
     # A GPU's listed rate is that of its matrix units where those are faster.
     listed = {name.upper(): ceiling.datasheet for name, ceiling in hardware.tflops.items()}
-    peak_tflops = {f"{name} tensor": peak for name, peak in listed.items() if name != "FP32" or launch.vendor == "amd"}
-    if "FP32" in listed and launch.vendor == "nvidia":
-        peak_tflops["FP32"] = listed["FP32"]
+    plain = () if launch.tool.has_fp32_matrix_units else ("FP32",)
+    peak_tflops = {name if name in plain else f"{name} tensor": peak for name, peak in listed.items()}
     if hardware.bandwidth_gb_s:
         peak_gb_s.setdefault("DRAM", hardware.bandwidth_gb_s.datasheet)
     peak = hardware.bandwidth_gb_s.datasheet if hardware.bandwidth_gb_s else peak_gb_s.get("DRAM", 0)

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from math import isnan, nan
 from typing import Any, Self
 
+from kernelscope_analysis.platforms import PLATFORMS, CounterTool
 from kernelscope_analysis.profile import Counters
 
 SECTOR_BYTES = 32
@@ -73,6 +74,12 @@ class Measures:
                 name, _, key = column.partition(".")
                 fields[name] = fields.get(name, {}) | {key: value} if key else value
         return cls(kernel=counters.kernels[row], vendor=counters.vendor, **fields)
+
+    @property
+    def tool(self) -> CounterTool:
+        tool = PLATFORMS[self.vendor].counters
+        assert tool, "only a platform with a counter tool has counters"
+        return tool
 
     def load(self, *units: str) -> float:
         """Return how busy the busiest of these units is."""

@@ -44,12 +44,5 @@ def roofline(launch: Measures) -> Roofline | None:
         gb_s=gb_s,
         peak_gb_s=peak_gb_s,
         peak_tflops=peak_tflops,
-        note=_NOTES[launch.vendor],
+        note=launch.tool.roofline_note,
     )
-
-
-_NOTES = {
-    "nvidia": "Ceilings are the hardware's peaks at the clocks of the measurement, or else the datasheet's.",
-    "amd": "Ceilings are those of `roofline.csv`, or else the datasheet's. DRAM is all traffic that leaves L2, "
-    "some of which the Infinity Cache may serve.",
-}

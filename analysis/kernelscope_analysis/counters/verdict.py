@@ -31,7 +31,6 @@ _BASICS = [
         amd=("FETCH_SIZE", "WRITE_SIZE"),
     ),
 ]
-_NCU_COMMAND = "ncu --set full --export report COMMAND && ncu --import report.ncu-rep --csv --page raw > raw.csv"
 
 
 def find_causes(samples: Sequence[tuple[Measures, float]], without: Sequence[str] = ()) -> list[KernelCause]:
@@ -53,16 +52,11 @@ def find_causes(samples: Sequence[tuple[Measures, float]], without: Sequence[str
 
 def open_questions(launch: Measures) -> list[OpenQuestion]:
     asked = (*_BASICS, *(rule.question for rule in RULES))
-    questions = [question for question in asked if not question.is_answered(launch)]
-    if launch.vendor == "nvidia":
-        return [OpenQuestion(question=q.text, metrics=list(q.nvidia), how=_NCU_COMMAND) for q in questions]
-    return [OpenQuestion(question=q.text, metrics=list(q.amd), how=_rocprof_command(q.amd)) for q in questions]
-
-
-def _rocprof_command(counters: Sequence[str]) -> str:
-    # The two sizes need the same hardware counters, so each takes a pass. Every run also describes the GPU.
-    passes = [[counter] for counter in counters] if "FETCH_SIZE" in counters else [counters or ["SQ_WAVES"]]
-    return " && ".join(f"rocprofv3 --pmc {' '.join(names)} --output-format csv -d pmc -- COMMAND" for names in passes)
+    wanted = {each.text: getattr(each, launch.vendor) for each in asked if not each.is_answered(launch)}
+    return [
+        OpenQuestion(question=text, metrics=list(names), how=launch.tool.command_for(names))
+        for text, names in wanted.items()
+    ]
 
 
 def _priced(rule: Rule, detections: Sequence[tuple[Detection, float]]) -> KernelCause:

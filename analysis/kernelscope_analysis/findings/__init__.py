@@ -63,8 +63,5 @@ FINDINGS: list[Rule] = [
     small_microbatches.find,
 ]
 
-# What also holds for a program that runs on the CPU.
-ON_ANY_DEVICE: list[Rule] = [input_stall.find]
-
 # Bolder steps.
 OPTIONS: list[Rule] = [mixed_precision.find, fp8.find, overlap_copies.find]

@@ -1,10 +1,10 @@
 """Memory is taken from the driver, or given back, in every step."""
 
-import re
 from collections import Counter
 
 import numpy as np
 
+from kernelscope_analysis.calls import ALLOCATION
 from kernelscope_analysis.evidence import Evidence
 from kernelscope_analysis.findings import host_time
 from kernelscope_analysis.findings.proposal import Proposal
@@ -13,14 +13,10 @@ from kernelscope_analysis.metrics.attribution import attribute
 from kernelscope_analysis.metrics.nesting import where_text
 from kernelscope_analysis.replay.edit import Edit
 
-_ALLOCATION = re.compile(
-    r"^(cuda|hip)(Malloc|Free|HostAlloc|HostMalloc|MallocHost|FreeHost|HostFree)$|^cuMem(Alloc|Free)$"
-)
-
 
 def find(evidence: Evidence) -> Proposal | None:
     profile, graph = evidence.timeline.profile, evidence.graph
-    rows = np.flatnonzero(where_text(profile.strings, profile.calls.name, _ALLOCATION.search))
+    rows = np.flatnonzero(where_text(profile.strings, profile.calls.name, ALLOCATION.search))
     rows = rows[host_time.in_replay(evidence, profile.calls.take(rows))]
     # A first step fills the allocator's cache, as it should.
     if not len(rows) or evidence.steps.steady[0]:

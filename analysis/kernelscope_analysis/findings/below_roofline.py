@@ -26,40 +26,29 @@ class Remedy(NamedTuple):
     subject: str
     fix: str
     advice: str
-    code: dict[str, str]  # by vendor
+    code: str | None  # None where each platform has its own
 
 
-_TUNABLE_OP = "torch.cuda.tunable.enable()  # tries the libraries' kernels on each new shape, and keeps the best"
-_AUTOTUNE = "torch.backends.cudnn.benchmark = True  # once; it pays where shapes stay the same"
 _REMEDIES = {
     "attention": Remedy(
         "Attention runs",
         "A faster attention kernel",
         "This kernel was not made for this GPU's matrix units. Choose one that was.",
-        {
-            "nvidia": "from torch.nn.attention import SDPBackend, sdpa_kernel\n\n"
-            "order = [SDPBackend.CUDNN_ATTENTION, SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION]\n"
-            "with sdpa_kernel(order, set_priority=True):  # for calls of scaled_dot_product_attention\n"
-            "    output = model(batch)\n\n"
-            "# In place of the flash-attn package's flash_attn_func(q, k, v), call:\n"
-            "q, k, v = (x.transpose(1, 2) for x in (q, k, v))\n"
-            "out = F.scaled_dot_product_attention(q, k, v, is_causal=causal).transpose(1, 2)",
-            "amd": 'torch.backends.cuda.preferred_rocm_fa_library("ck")  # where PyTorch was built with it',
-        },
+        None,
     ),
     "matmul": Remedy(
         "GEMMs run",
         "Tuning the GEMMs",
         "The library's heuristic can pick a poor kernel for an unusual shape. The gain assumes that tuning closes half "
         "of the gap. If every GEMM is slow, check the GPU's clock and what else runs on it.",
-        {"nvidia": _TUNABLE_OP, "amd": _TUNABLE_OP},
+        "torch.cuda.tunable.enable()  # tries the libraries' kernels on each new shape, and keeps the best",
     ),
     "convolution": Remedy(
         "Convolutions run",
         "Autotuning the convolutions",
         "The library has no good kernel for this shape, precision and layout, and autotuning finds only a slightly "
         "better one. Another precision or layout often has a much faster one.",
-        {"nvidia": _AUTOTUNE, "amd": _AUTOTUNE},
+        "torch.backends.cudnn.benchmark = True  # once; it pays where shapes stay the same",
     ),
 }
 
@@ -97,7 +86,7 @@ def find(evidence: Evidence) -> Proposal | None:
             *facts,
             f"At the roofline, which no kernel quite reaches, the step would gain {speedup(at_roofline)}.",
         ],
-        code=remedy.code.get(evidence.hardware.vendor, remedy.code["nvidia"]),
+        code=remedy.code or evidence.hardware.platform.remedies["attention_kernel"],
         effort="low",
         edits=[scaled(evidence, rows, factor) for factor in (likely, np.minimum(1.5 * likely, 1), best)],
         rows=rows,

@@ -74,7 +74,7 @@ def find(evidence: Evidence) -> Proposal | None:
     return Proposal(
         cause="launch_overhead",
         title="Kernels are launched one by one",
-        fix="CUDA graphs" if evidence.hardware.vendor != "amd" else "HIP graphs",
+        fix="CUDA graphs",
         advice="Capture the launches as a graph, so that one call makes them all. "
         + ("First remove the syncs among them; the gain includes that. " if in_the_way.any() else "")
         + 'Where a trainer owns the loop, `model.compile(mode="reduce-overhead")` captures the model alone. '

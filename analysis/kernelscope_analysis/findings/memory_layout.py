@@ -44,7 +44,7 @@ def find(evidence: Evidence) -> Proposal | None:
         fix="Channels-last tensors",
         advice="The fast convolution and batch norm kernels want channels last. Keep the model and its input that "
         "way, and they are used with no conversions before and after."
-        + (" On ROCm, also set `PYTORCH_MIOPEN_SUGGEST_NHWC=1`." if evidence.hardware.vendor == "amd" else ""),
+        + evidence.hardware.platform.remedies.get("channels_last", ""),
         evidence=facts,
         code=f"model = model.to(memory_format={layout})\nbatch = batch.to(memory_format={layout})",
         effort="low",

@@ -1,5 +1,7 @@
 """Give CUDA or HIP code for the fixes that also apply to a program without PyTorch."""
 
+from kernelscope_analysis.platforms import Platform
+
 _CUDA = {
     "launch_overhead": """\
 cudaGraph_t graph;
@@ -31,6 +33,6 @@ cudaFreeAsync(buffer, stream);""",
 }
 
 
-def native_code(cause: str, vendor: str) -> str | None:
+def native_code(cause: str, platform: Platform) -> str | None:
     code = _CUDA.get(cause)
-    return code.replace("cuda", "hip") if code and vendor == "amd" else code
+    return code and code.replace("cuda", platform.runtime_prefix)

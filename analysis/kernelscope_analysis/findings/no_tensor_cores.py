@@ -26,22 +26,19 @@ def find(evidence: Evidence) -> Proposal | None:
         edits = [retimed(evidence, rows, new_ns * spread) for spread in rates.GEMM_SPREAD]
     else:
         edits = mixed_precision.autocast_edits(evidence, rows, precision)
-    time_ms, units = evidence.gpu_ms(rows), "matrix cores" if hardware.vendor == "amd" else "tensor cores"
     return Proposal(
         cause="no_tensor_cores",
-        title=f"FP32 matrix work is off the {units}",
+        title="FP32 matrix work is off the tensor cores",
         fix="TF32" if has_tf32 else "FP16 autocast",
-        advice=f"Allow TF32: the {units} then multiply FP32 tensors, with their full range and a 10-bit mantissa."
+        advice="Allow TF32: the tensor cores then multiply FP32 tensors, with their full range and a 10-bit mantissa."
         if has_tf32
-        else f"This GPU's {units} gain nothing from TF32, so run the matrix work in FP16 under autocast.",
+        else "This GPU's tensor cores gain nothing from TF32, so run the matrix work in FP16 under autocast.",
         evidence=[
-            f"FP32 GEMMs take {evidence.describe_time(time_ms)}.",
+            f"FP32 GEMMs take {evidence.describe_time(evidence.gpu_ms(rows))}.",
             f"FP32 reaches {figure(tflops['fp32'].attainable)} TFLOP/s on this GPU, and {precision.upper()} "
             f"{figure(tflops[precision].attainable)} TFLOP/s.",
         ],
-        code=TF32 + ("\n# On ROCm, also set HIPBLASLT_ALLOW_TF32=1." if hardware.vendor == "amd" else "")
-        if has_tf32
-        else mixed_precision.autocast_code(hardware),
+        code=TF32 + hardware.platform.remedies.get("tf32", "") if has_tf32 else mixed_precision.autocast_code(hardware),
         effort="low",
         changes_numerics=True,
         edits=edits,

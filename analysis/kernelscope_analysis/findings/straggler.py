@@ -34,7 +34,7 @@ def find(evidence: Evidence) -> Proposal | None:
             f"Rank {late.rank} computes for {duration(late_ms)} per step, and rank {own.rank} for {duration(own_ms)}.",
         ],
         code=f"# Analyse rank {late.rank}'s trace alone, to see what holds it up. On its machine:\n"
-        "# nvidia-smi -q -d CLOCK,PERFORMANCE   (or: amd-smi metric)",
+        f"# {evidence.hardware.platform.remedies['clocks']}",
         effort="medium",
         # The next slowest rank then sets the pace, unless the fix evens them all out.
         edits=[retimed(evidence, rows, durations - saved[rows]) for saved in (waits[0], waits[0] * 0.5, waits[1])],

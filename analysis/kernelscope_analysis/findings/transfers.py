@@ -9,7 +9,6 @@ from kernelscope_analysis.replay.dependencies import STAGED_AT_ONCE_BYTES
 COPY_START_NS = 2_000
 # Over 16 lanes. PCIe 5 was measured at 50 to 55 GB/s, and each generation before has half the rate.
 PCIE_5_GB_S = 52.0
-_OLDER_LINKS = {"sm_60": 3, "sm_70": 3, "sm_75": 3, "sm_80": 4, "sm_86": 4, "sm_89": 4, "gfx908": 4, "gfx90a": 4}
 
 
 def bulk(evidence: Evidence, *directions: Direction) -> Mask:
@@ -25,7 +24,8 @@ def pinned_gb_s(evidence: Evidence) -> float:
     if pinned.any():
         return float(gpu.bytes[pinned].sum() / gpu.duration_ns[pinned].sum())
     device = timeline.profile.devices.get(timeline.device)
-    return PCIE_5_GB_S / 2 ** (5 - _OLDER_LINKS.get((device and device.architecture) or "", 5))
+    generation = evidence.hardware.platform.pcie_generations.get((device and device.architecture) or "", 5)
+    return PCIE_5_GB_S / 2 ** (5 - generation)
 
 
 def waits_after(evidence: Evidence, rows: Mask) -> Mask:

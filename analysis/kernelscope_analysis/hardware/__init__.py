@@ -1,10 +1,10 @@
 """Find a GPU's ceilings in the table, or else derive them from its architecture and what the user enters."""
 
 import re
-from typing import Literal
 
-from kernelscope_analysis.hardware.table import ATTAINABLE_SHARE, GPUS, MEASURED, PRECISIONS, GpuSpec
+from kernelscope_analysis.hardware.table import GPUS, MEASURED, PRECISIONS, GpuSpec
 from kernelscope_analysis.options import Options
+from kernelscope_analysis.platforms import PLATFORMS, Platform, identify
 from kernelscope_analysis.profile import CPU, Device
 from kernelscope_analysis.report import Ceiling, Hardware
 
@@ -24,9 +24,9 @@ def describe(device: Device, options: Options) -> Hardware:
             bandwidth_gb_s=None,
             is_cpu=True,
         )
-    vendor, known = _vendor(device), _identify(device)
+    platform, known = platform_of(device), _identify(device)
     model = known or _relative(device)
-    compute_share, memory_share = ATTAINABLE_SHARE[vendor]
+    compute_share, memory_share = platform.attainable_share
     peaks: dict[str, float] = {}
     measured: dict[str, float] = {}
     bandwidth = device.bandwidth_gb_s
@@ -53,8 +53,8 @@ def describe(device: Device, options: Options) -> Hardware:
     memory = Ceiling(datasheet=bandwidth, attainable=reached or bandwidth * memory_share) if bandwidth else None
     note = _note(known, model, bool(measured), bool(bandwidth), options)
     return Hardware(
-        name=device.name if device.name and not (known and _is_vague(device)) else _name(known, vendor, device),
-        vendor=vendor,
+        name=device.name if device.name and not (known and _is_vague(device)) else _name(known, platform, device),
+        vendor=platform.vendor,
         known=bool(known and bandwidth) and not (options.peak_tflops or options.bandwidth_gb_s),
         note=_calibrated_note(known) if device.is_calibrated else note,
         processors=device.processors or (known.processors if known else None),
@@ -69,11 +69,8 @@ def describe(device: Device, options: Options) -> Hardware:
     )
 
 
-def _vendor(device: Device) -> Literal["nvidia", "amd", "unknown"]:
-    text = f"{device.architecture or ''} {device.name}".lower()
-    if re.search(r"gfx|amd|instinct|radeon|\bmi\d", text):
-        return "amd"
-    return "nvidia" if re.search(r"sm_|nvidia|tesla|geforce|quadro", text) else "unknown"
+def platform_of(device: Device) -> Platform:
+    return PLATFORMS[device.vendor] if device.vendor else identify(f"{device.architecture or ''} {device.name}")
 
 
 def _is_vague(device: Device) -> bool:
@@ -84,8 +81,7 @@ def _identify(device: Device) -> GpuSpec | None:
     if not _is_vague(device):
         return next((gpu for gpu in GPUS if re.search(gpu.pattern, device.name.lower())), None)
     twins = [gpu for gpu in GPUS if (gpu.architecture, gpu.processors) == (device.architecture, device.processors)]
-    # NVIDIA sells one chip under many names. AMD's twins differ in their memory, if at all.
-    if _vendor(device) != "amd" or (len(twins) > 1 and not device.memory_bytes):
+    if not platform_of(device).chip_names_model or (len(twins) > 1 and not device.memory_bytes):
         return None
     return min(twins, key=lambda gpu: abs(gpu.memory_gb - (device.memory_bytes or 0) / 2**30), default=None)
 
@@ -110,9 +106,9 @@ def _with_entered_peak(peaks: dict[str, float], entered: float) -> dict[str, flo
     return {name: peak if name in ("fp32", "fp64") else peak * entered / peaks["fp16"] for name, peak in peaks.items()}
 
 
-def _name(known: GpuSpec | None, vendor: str, device: Device) -> str:
+def _name(known: GpuSpec | None, platform: Platform, device: Device) -> str:
     if known:
-        return f"{'AMD Instinct' if vendor == 'amd' else 'NVIDIA'} {known.name}"
+        return f"{platform.brand} {known.name}"
     return f"{UNKNOWN_GPU} ({device.architecture})" if device.architecture else UNKNOWN_GPU
 
 

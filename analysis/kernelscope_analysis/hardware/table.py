@@ -59,6 +59,3 @@ MEASURED = {
     "MI250X (one die)": {"fp16": 169.0, "bandwidth": 1379.0},
     "MI300X": {"fp16": 926.0, "bandwidth": 4172.0},
 }
-
-# For the rest: the mean share of the datasheet that the vendor's measured GPUs reach, as (compute, bandwidth).
-ATTAINABLE_SHARE = {"nvidia": (0.81, 0.89), "amd": (0.80, 0.81), "unknown": (0.80, 0.85)}

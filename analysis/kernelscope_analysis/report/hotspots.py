@@ -4,6 +4,7 @@ from typing import Literal
 
 from msgspec import Struct
 
+from kernelscope_analysis.platforms import CPU, PLATFORMS, CounterTool, Platform, Vendor, counter_tools
 from kernelscope_analysis.report.counters import KernelCounters
 from kernelscope_analysis.report.health import Health
 
@@ -19,7 +20,7 @@ class Ceiling(Struct, kw_only=True):
 
 class Hardware(Struct, kw_only=True):
     name: str
-    vendor: Literal["nvidia", "amd", "unknown"]
+    vendor: Vendor
     known: bool  # False: the ceilings are derived or entered, and the user can enter better ones
     note: str  # where the ceilings come from, in words
     processors: int | None  # SMs or CUs
@@ -29,6 +30,14 @@ class Hardware(Struct, kw_only=True):
     launch_us: float | None = None  # the host's time for one launch, from `kernelscope calibrate`
     shortest_kernel_us: float | None = None  # the GPU's time for a kernel that does next to nothing; likewise
     health: Health | None = None  # where the recorder sampled it
+
+    @property
+    def platform(self) -> Platform:
+        return CPU if self.is_cpu else PLATFORMS[self.vendor]
+
+    @property
+    def counter_tools(self) -> dict[str, CounterTool]:
+        return counter_tools(self.platform)
 
 
 class RooflinePoint(Struct, kw_only=True):

@@ -14,7 +14,7 @@ def check(launch: Measures) -> Detection | None:
         return None
     kept, busy = 1 / ways, first_known(launch.load("shared"), launch.load("l1"))
     relief = {"shared": kept, "memory": kept}
-    if launch.vendor == "nvidia":  # where shared memory is a part of L1
+    if launch.tool.shared_memory_is_l1:
         relief["l1"] = 1 - min(ratio(busy, launch.load("l1")), 1) * (1 - kept)
     return Detection(
         title="Threads collide in the banks of shared memory",

@@ -14,7 +14,7 @@ def check(launch: Measures) -> Detection | None:
     local = first_known(traffic, instructions)  # its share of all instructions is at most that of the accesses
     if local < _MIN_SHARE:
         return None
-    shared = first_known(ratio(launch.load("shared"), launch.load("l1")), 0) if launch.vendor == "nvidia" else 0
+    shared = first_known(ratio(launch.load("shared"), launch.load("l1")), 0) if launch.tool.shared_memory_is_l1 else 0
     relief = {
         "dram": first_known(ratio(launch.sectors * SECTOR_BYTES, launch.traffic.get("DRAM", 0)), 1 - local),
         "issue": 1 - instructions,
@@ -23,7 +23,7 @@ def check(launch: Measures) -> Detection | None:
     }
     # The unit that loses most of its work tells how much time local memory takes.
     share = max(exposure(launch.load(unit)) * (1 - kept) for unit, kept in relief.items() if unit != "compute")
-    at_least = "at least " if launch.vendor == "amd" else ""
+    at_least = "" if launch.tool.counts_all_local_traffic else "at least "
     evidence = []
     if known(traffic):
         moved = size(launch.local_sectors * SECTOR_BYTES)

@@ -20,7 +20,7 @@ def check(launch: Measures) -> Detection | None:
     kept = (waste * line_waste) ** -0.5
     needed = launch.ideal_sectors * SECTOR_BYTES
     dram_kept = min(first_known(ratio(needed, launch.traffic.get("DRAM", 0)), 1), 1)
-    l1 = launch.load("l1") - (first_known(launch.load("shared"), 0) if launch.vendor == "nvidia" else 0)
+    l1 = launch.load("l1") - (first_known(launch.load("shared"), 0) if launch.tool.shared_memory_is_l1 else 0)
     l1_kept = 1 - ratio(l1, launch.load("l1")) * (1 - kept)
     l2_kept = 1 if launch.traffic.get("L2", inf) < _MIN_WASTE * needed else kept
     # Where a cache absorbs the waste, the load of the levels behind it says nothing about it.

@@ -1,0 +1,33 @@
+"""Describe the devices of which little is known, and the CPU."""
+
+from dataclasses import replace
+
+from kernelscope_analysis.platforms.description import Platform
+from kernelscope_analysis.platforms.nvidia import NVIDIA
+
+_RECORD = "Record with `torch.profiler.profile`, with the activities of the CPU and of the device."
+
+# A device that a PyTorch extension adds, as a PrivateUse1 backend.
+OTHER = Platform(
+    vendor="other",
+    name="Accelerator",
+    words={"a GPU": "a device", "GPU": "device"},
+    causes=frozenset({"input_stall", "host_work", "recompilation", "graph_breaks"}),
+    timeline=_RECORD,
+    launches=_RECORD,
+)
+
+MTIA = replace(OTHER, vendor="meta", name="MTIA", pattern=r"\bmtia\b")
+
+# A file of NVIDIA's or AMD's tools that does not say whose GPU it is of.
+UNKNOWN = Platform(
+    vendor="unknown",
+    name="Unknown GPU",
+    has_measured_share=True,
+    remedies={**NVIDIA.remedies, "clocks": "nvidia-smi -q -d CLOCK,PERFORMANCE   (or: amd-smi metric)"},
+    has_own_rates=True,
+    timeline="Upload a PyTorch, Nsight Systems or rocprofv3 trace of the same program with it.",
+    launches="Trace the runtime's API calls too.",
+)
+
+CPU = replace(UNKNOWN, name="CPU", causes=frozenset({"input_stall"}))
