@@ -3,6 +3,7 @@
 import re
 from functools import lru_cache
 
+# A stored replay holds positions in this table, so a new kind goes last.
 KINDS = {
     "matmul": "Matrix multiply",
     "attention": "Attention",
@@ -21,7 +22,18 @@ KINDS = {
     "copy": "Copy",
     "other": "Other",
     "unknown": "Not recorded",
+    "kv_cache": "KV cache write",
+    "routing": "Expert routing",
+    "sampling": "Sampling",
 }
+
+# Among the kernels of kind "matmul": those that run many experts' GEMMs, and those with operands of 8 bits or fewer.
+GROUPED_GEMM = re.compile(r"moe|group(ed)?_?(gemm|mm|problem)|gemmgrouped|_matmul_ogs|^bmm_.*dynB", re.IGNORECASE)
+QUANTIZED_GEMM = re.compile(
+    r"marlin|machete|gptq|awq|mul_mat_(vec_)?q|fp[48]|e[2-5]m[1-3]|int[48]_?gemm|[_\d][is]8[is]8|a[48]w[48]|w[48]a(8|16)"
+    r"|nvjet_(sm\d+_)?[qr]|^Cijk_\w{4}_\w{4}_[FBI]8",
+    re.IGNORECASE,
+)
 
 # FP32 matrix kernels, by the units that they run on.
 PLAIN_FP32 = re.compile(r"(?<!convolve_)sgemm|simt|scudnn|ffma|f32f32_f32f32|^Cijk_\w{4}_\w{4}_SB?_")
@@ -30,21 +42,27 @@ TF32 = re.compile(r"tf32|xf32|tensorop_s1688(gemm|fprop|dgrad|wgrad)(?!_b?f16)|n
 # The first match wins, so the specific comes before the general: a convolution is often an "implicit GEMM".
 # ‹ and › stand where no letter may: at the edges of a word, in names that join words with underscores.
 _PATTERNS = [
-    ("communication", r"nccl|rccl|mscc?l|nvshmem|deep_ep|cross_device_reduce"),
-    ("communication", r"‹all_?(reduce|gather|to_?all)|reduce_?scatter"),
+    ("routing", r"get_dispatch_layout"),  # DeepEP's only kernel that stays on its own GPU
+    ("communication", r"nccl|rccl|mscc?l|(nv|roc_?)shmem|cross_device_reduce|quick_?reduce|userbuffers_"),
+    ("communication", r"(‹|shot|moe)all_?(reduce|gather|to_?all)|reduce_?scatter"),
+    ("communication", r"deep_ep|‹int(er|ra)node›|notify_dispatch|cached_notify|‹(ep|moea2a)(dispatch|combine)"),
     ("copy", r"^memcpy|^memset|__amd_rocclr_(copy|fill)"),
     ("layout", r"nchwtonhwc|nhwctonchw|nhwcaddpadding|tensortransform|converttensor"),
-    ("layout", r"batched_transpose|transpose_?\w*kernel"),
+    ("layout", r"batched_transpose|transpose_?\w*kernel|::transpose<"),
     ("optimizer", r"(‹|fused)(adam|sgd|lamb›)|adagrad|rmsprop|fusedoptimizer"),
     ("rotary", r"rotary|‹rope›"),
-    ("indexing", r"reshape_and_cache"),
+    ("kv_cache", r"(reshape|concat)_and_cache|store_(kv_?)?cache|appendpagedkv|set_(mla_)?kv_buffer|kv_cache_update"),
+    ("sampling", r"samplingfrom|renormprob|topkmasklogits|topk_topp|(gumbel|rejection_\w+)_sample|multinomial"),
+    ("routing", r"routing|topk_?(gating|softmax)|grouped_topk|^_topk_forward|bitmatrix|_expert_tokens|expandinputrows"),
+    ("routing", r"moe_?(align|sum|sorting|fused_gate|(un)?permute)|moe::.*finalizekernel|_finalize_matmul_scatter"),
     ("attention", r"flash(?!infer)|fmha|attention|attn|sdpa|‹mha›|‹mla›|(batch|single)(prefill|decode)"),
+    ("attention", r"‹pa_decode|mergestates?|^reduce_segments|^_fwd_(grouped_)?kernel_stage\d"),
     ("loss", r"nll_?loss|cross_?entropy|‹mse_|_loss|kl_div"),
     ("softmax", r"soft_?max"),
     ("norm", r"(layer|batch|group|instance|rms|weight)_?norm|‹bn_(fw|bw)|rowwisemoments|gammabeta|‹rms_"),
     ("convolution", r"conv(?!er)|fprop|dgrad|wgrad|winograd|scudnn|im2col|col2im|igemm_(fwd|bwd|wrw)"),
-    ("matmul", r"(?<!fb)gemm|gemv|nvjet|^cijk_|mat_?mul|mul_mat|splitkreduce|wvsplitk|xmma|cutlass"),
-    ("matmul", r"‹(b?add)?b?mm›|\blinear\b|marlin|fused_moe|dot_kernel"),
+    ("matmul", r"(?<!fb)gemm|gemv|nvjet|^cijk_|mat_?mul|mul_mat|splitkreduce|wvsplitk|xmma|cutlass(?!::\w+_t›)"),
+    ("matmul", r"‹(b?add)?b?mm›|\blinear\b|marlin|machete|fused_moe|‹fmoe|dot_kernel"),
     ("pooling", r"pool(ing|[123]d|_)|(max|avg)_?pool"),
     ("indexing", r"embedding|index|gather|scatter|sort|topk|radix|unique|nonzero|_cache|masked_select"),
     ("layout", r"direct_copy|_copy_kernel|catarray|transpose|permute|aten::(copy_|cat|clone|contiguous)$"),

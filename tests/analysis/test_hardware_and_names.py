@@ -2,7 +2,7 @@ import pytest
 
 from kernelscope_analysis import InputError, Options
 from kernelscope_analysis.hardware import describe
-from kernelscope_analysis.kinds import kernel_kind
+from kernelscope_analysis.kinds import GROUPED_GEMM, QUANTIZED_GEMM, kernel_kind
 from kernelscope_analysis.names import short_name
 from kernelscope_analysis.profile import Device
 
@@ -69,7 +69,46 @@ def test_options_must_be_positive_numbers(value):
         ("small_reduce", "small_reduce", "reduction"),
         ("triton_poi_fused_addmm_gelu_0", "triton_poi_fused_addmm_gelu_0", "elementwise"),
         ("ncclDevKernel_AllReduce_Sum_f32(ncclDevComm*)", "ncclDevKernel_AllReduce_Sum_f32", "communication"),
+        ("void dpsk::ep::internode::dispatch<false, 8>(int4*, float*)", "internode::dispatch", "communication"),
+        ("_ZN7deep_ep12internode_ll7combineILi7168EEEvPv", "internode_ll::combine", "communication"),
+        ("void deep_ep::layout::get_dispatch_layout<256, 4, 8>(long const*)", "get_dispatch_layout", "routing"),
+        ("void vllm::cross_device_reduce_1stage<__half, 2>()", "cross_device_reduce_1stage (fp16)", "communication"),
+        ("void trt::oneShotAllReduceKernel<2>(Params)", "oneShotAllReduceKernel", "communication"),
+        ("_ZN7ck_tile6kentryILi1ENS_12Rmsnorm2dFwdINS_4PipeEEEEEv", "Rmsnorm2dFwd", "norm"),
+        ("_ZN7ck_tile6kentryILi2ENS_13FmhaFwdKernelINS_4PipeEEEEEv", "FmhaFwd", "attention"),
+        ("void marlin_moe_wna16::Marlin<128, 1>(int4 const*, float const*)", "marlin_moe_wna16::Marlin", "matmul"),
+        ("void cutlass::device_kernel<dpsk::fp8_acc::GemmKernel>(Params)", "fp8_acc::GemmKernel", "matmul"),
+        (
+            "void cutlass::device_kernel<flash::FlashAttnFwdSm90<cutlass::half_t>>()",
+            "FlashAttnFwdSm90 (fp16)",
+            "attention",
+        ),
+        ("void vllm::concat_and_cache_mla_kernel<1>(float*)", "concat_and_cache_mla_kernel", "kv_cache"),
+        ("void vllm::moe::topkGatingSoftmax<8, 32>(float*)", "topkGatingSoftmax", "routing"),
+        ("void flashinfer::sampling::TopKSamplingFromProbKernel<4>()", "TopKSamplingFromProbKernel", "sampling"),
+        ("void scale_rows<cutlass::bfloat16_t>(int)", "scale_rows (bf16)", "other"),
     ],
 )
 def test_names_and_kinds(name, short, kind):
     assert (short_name(name), kernel_kind(name)) == (short, kind)
+
+
+def test_long_names_that_differ_only_at_the_end_stay_apart():
+    stem = "ampere_bf16_s16816gemm_bf16_64x64_sliced1x2_ldg8_f2f_stages_64x"
+    assert short_name(f"{stem}5_tn").endswith("64x5_tn")
+    assert short_name(f"{stem}6_tn").endswith("64x6_tn")
+
+
+@pytest.mark.parametrize(
+    ("name", "is_grouped", "is_quantized"),
+    [
+        ("fused_moe_kernel", True, False),
+        ("_matmul_ogs_NNT_bf16xbf16xmxfp4_16x128x256x1", True, True),
+        ("void marlin::Marlin<128, 1>(int4 const*)", False, True),
+        ("nvjet_tst_64x64_64x16_2x1_2cta_v_bz_bias_TNT", False, False),
+        ("ampere_bf16_s16816gemm_bf16_64x64_ldg8_f2f_stages_64x6_tn", False, False),
+    ],
+)
+def test_grouped_and_quantized_gemms(name, is_grouped, is_quantized):
+    assert kernel_kind(name) == "matmul"
+    assert (bool(GROUPED_GEMM.search(name)), bool(QUANTIZED_GEMM.search(name))) == (is_grouped, is_quantized)
