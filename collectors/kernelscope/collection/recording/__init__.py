@@ -25,6 +25,7 @@ def profile(
     timed: int | None = None,
     traced: int = 5,
     stacks: bool = False,
+    memory: bool = False,
     device: Literal["cpu", "cuda"] | None = None,
 ) -> Recorder[Item]:
     """Times some steps without a profiler, traces a few more, and saves one bundle.
@@ -38,7 +39,8 @@ def profile(
 
     `output` is a .zip file, or a folder for one. With `project`, the bundle is also uploaded to KERNELSCOPE_URL, as a
     run with that `name`, `benchmark` and `tags`. `warmup`, `timed` and `traced` count steps. `stacks` adds source
-    lines. `device` is by default the GPU, if the program has used one.
+    lines. `memory` adds a memory snapshot of the warm-up steps, and saves another if the GPU ever runs out of memory.
+    `device` is by default the GPU, if the program has used one.
 
     Only wrong arguments raise. Any later failure is logged, and the program goes on.
     """
@@ -48,7 +50,7 @@ def profile(
     for argument, (count, least) in counts.items():
         if not isinstance(count, int) or count < least:
             raise ValueError(f"{argument} must be a whole number of steps, {least} or more, not {count!r}.")
-    plan = StepSchedule(warmup=warmup, timed=timed, traced=traced, stacks=stacks, device=device)
+    plan = StepSchedule(warmup=warmup, timed=timed, traced=traced, stacks=stacks, device=device, memory=memory)
     labels = {"name": name, "benchmark": benchmark, "tags": [tags] if isinstance(tags, str) else list(tags)}
     destination = Destination(output, project, {key: value for key, value in labels.items() if value})
     if target is None or isinstance(target, Iterable):

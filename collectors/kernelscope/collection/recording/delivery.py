@@ -34,6 +34,7 @@ class BundleDelivery:
         self._rank: int | None = None
         self._group: ranks.Group | None = None
         self._upload: threading.Thread | None = None
+        self._failure: Path | None = None
         self.path: Path | None = None
         self.run: dict[str, Any] | None = None
 
@@ -43,9 +44,18 @@ class BundleDelivery:
             self._group = ranks.Group.join(bundles.unused(self._output, bundles.dated_name(), suffix="").name)
 
     def save(self, write: Callable[[Callable[[], Path]], Path | None]) -> None:
-        self.path = write(self._choose_path)
-        if self.path and not (self._is_quiet or self._rank):
+        path = write(self._choose_path)
+        self.path = path or self.path
+        if path and not (self._is_quiet or self._rank):
             tell(f"saved {self._whole}. For the report: kernelscope analyze {shlex.quote(str(self._whole))}")
+
+    def save_failure(self, write: Callable[[Path], Path]) -> None:
+        """Saves the snapshot of a failed allocation beside the bundle, or in its stead. A later one replaces it."""
+        is_first, bundle = self._failure is None, self.path or self._choose_path()
+        self._failure = write(self._failure or bundle.with_name(f"{bundle.stem}-out-of-memory.zip"))
+        self.path = self.path or self._failure
+        if is_first and not self._is_quiet:
+            tell(f"the GPU ran out of memory. For the cause: kernelscope analyze {shlex.quote(str(self._failure))}")
 
     def send(self) -> None:
         """Uploads in the background, so that a slow server holds up neither this rank nor those that wait for it."""

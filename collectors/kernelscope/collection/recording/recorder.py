@@ -41,7 +41,7 @@ class Recorder(Generic[Item]):
         with self._guarded():
             if self._session is None:
                 atexit.register(self.close)  # a profiler that is left running can crash the interpreter's exit
-                self._session = Session(self._plan)
+                self._session = Session(self._plan, self._delivery.save_failure)
             if not self._session.advance(self._delivery.join):
                 self._finish()
 

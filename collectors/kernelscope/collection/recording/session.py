@@ -9,7 +9,7 @@ from itertools import repeat
 from pathlib import Path
 
 from kernelscope.collection import bundles, calibration, environment
-from kernelscope.collection.recording import ranks, tracing
+from kernelscope.collection.recording import ranks, snapshots, tracing
 from kernelscope.collection.recording.device import TorchDevice
 from kernelscope.collection.recording.marks import can_mark_modules, marked_modules, nvtx_range
 from kernelscope.collection.recording.messages import CannotRecord, tell
@@ -33,6 +33,7 @@ class StepSchedule:
     traced: int
     stacks: bool
     device: str | None
+    memory: bool = False
     settling: int = PROFILER_WARMUP
     is_repeatable: bool = False  # steps can be added at will
 
@@ -47,13 +48,14 @@ class StepSchedule:
 
 
 class Session:
-    def __init__(self, plan: StepSchedule) -> None:
+    def __init__(self, plan: StepSchedule, on_out_of_memory: Callable[[snapshots.Writer], None]) -> None:
         self._plan, self._steps = plan, -1
         self._manifest, self._cleanup = bundles.Manifest(), ExitStack()
         self._device: TorchDevice | None = None
         self._trace: tracing.Trace | None = None
         self._has_traced_step = False
         self._outer_profiler = tracing.outer_profiler()
+        self._memory = None if self._outer_profiler else snapshots.start(plan.memory, on_out_of_memory)
         self._phases: Generator[None, None, None] | None = None
 
     @property
@@ -71,6 +73,8 @@ class Session:
             tell("another profiler runs this program, so steps and modules were marked for it, and nothing is saved.")
             return None
         if not (self._trace and self._device and self._has_traced_step):
+            if self._memory and self._memory.has_failed:
+                return None
             plan = self._plan
             needed = plan.warmup + (USUAL_TIMED if plan.timed is None else plan.timed) + plan.settling + plan.traced
             raise CannotRecord(
@@ -82,7 +86,9 @@ class Session:
         manifest.device = "gpu" if device.is_gpu else "cpu"
         manifest.environment = environment.of_machine(device.gpu) | environment.of_pytorch(device.torch, device.index)
         manifest.calibration = calibration.load(device.uuid) if device.uuid else None
-        return bundles.write(path_for(), manifest, {"trace.json": trace})
+        return bundles.write(
+            path_for(), manifest, {"trace.json": trace, **(self._memory.files if self._memory else {})}
+        )
 
     def release(self) -> None:
         with suppress(Exception), self._cleanup:
@@ -92,7 +98,8 @@ class Session:
     def _record(self, on_warm: Callable[[], None]) -> Generator[None, None, None]:
         """Each `yield` lets the program run one step."""
         plan = self._plan
-        yield from repeat(None, plan.warmup)
+        warmup = repeat(None, plan.warmup)
+        yield from self._memory.recording(warmup, self._cleanup) if self._memory else warmup
         on_warm()
         self._manifest.rank, self._manifest.world_size = ranks.place()
         tracing.check_free()
