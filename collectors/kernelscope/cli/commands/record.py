@@ -23,8 +23,17 @@ from kernelscope.cli.text import printable
     "--timeline",
     type=click.Choice(["auto", "program", "profiler"]),
     default="auto",
-    help="From the program's own `kernelscope.profile`, or from the vendor's profiler. By default, from the "
-    "program where its script calls that.",
+    help="From the program's own `kernelscope.profile`, or from the vendor's profiler. By default, a PyTorch "
+    "program that does not call `profile` gets a recorder injected.",
+)
+@click.option("--let-run", is_flag=True, help="Let a PyTorch program run to its end, after its steps are recorded.")
+@click.option(
+    "--wait",
+    type=click.IntRange(1),
+    default=60,
+    show_default=True,
+    metavar="SECONDS",
+    help="How long a PyTorch program may work without a step, before a window of time is recorded instead.",
 )
 @click.option(
     "--counters",
@@ -45,22 +54,26 @@ from kernelscope.cli.text import printable
 @server_option
 @project_option(required=False)
 @label_options
+@click.option("--verbose", is_flag=True, help="Also show the profilers' own output.")
 @click.option("--json", "as_json", is_flag=True, help="Print the whole report as JSON.")
 def command(
     program: tuple[str, ...],
     output: Path,
     timeline: str,
+    let_run: bool,
+    wait: int,
     top: int,
     clock_control: str,
     server: str | None,
     project: str | None,
+    verbose: bool,
     as_json: bool,
     **labels: Any,
 ) -> None:
-    """Run a program under the profilers that fit this machine, save one bundle, and print its report.
+    """Record a program as it is, save one bundle, and print its report.
 
-    The program runs once for the timeline and again for counters, so keep it short. With --project, the bundle is
-    also uploaded.
+    The program runs once for the timeline and again for counters. A PyTorch program is stopped after a few steady
+    steps; any other runs to its end, so keep it short. With --project, the bundle is also uploaded.
     """
     from kernelscope.collection.profilers import whole_run
 
@@ -70,9 +83,19 @@ def command(
     if project:  # a wrong token should not wait for the end of a long run
         with connected(server) as client:
             client.project(project)
-    in_program = timeline == "program" or (timeline == "auto" and whole_run.calls_profile(program))
+    request = whole_run.RecordRequest(
+        command=program,
+        output=path,
+        timeline=timeline,
+        top=top,
+        clock_control=clock_control,
+        let_run=let_run,
+        wait=wait,
+        verbose=verbose,
+    )
     try:
-        status = whole_run.record(whole_run.RecordRequest(program, path, in_program, top, clock_control), _tell)
+        with progress_bar() as progress:
+            status = whole_run.record(request, _tell, progress)
     except whole_run.NothingRecorded as error:
         raise BadInput(error) from error
     except OSError as error:

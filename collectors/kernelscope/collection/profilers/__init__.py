@@ -67,7 +67,7 @@ def take_counters(
 ) -> Capture:
     """Collects counters for the hotspots of `timeline`: any input of the analysis, read under `limits` if untrusted.
 
-    Set `traced_steps_only` where the program calls `kernelscope.profile`: `ncu` then skips its start and warm-up.
+    Set `traced_steps_only` where a recorder in the program marks steps: `ncu` then skips its start and warm-up.
     """
     name = "rocprofv3" if gpu.vendor == "amd" else "ncu"
     if not (tool := find_tool(name)):

@@ -3,7 +3,7 @@
 import os
 import subprocess
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Protocol
@@ -25,8 +25,10 @@ class Capture:
     outcome: CommandResult | None = None  # of the program under the profiler; None where it was not started
 
 
-def run_here(command: Sequence[str], variables: Mapping[str, str]) -> CommandResult:
-    """Runs a command here. Its output goes to stderr as it comes, which leaves stdout to the report."""
+def run_here(
+    command: Sequence[str], variables: Mapping[str, str], on_output: Callable[[bytes], None] | None = None
+) -> CommandResult:
+    """Runs a command here. By default its output goes to stderr as it comes, which leaves stdout to the report."""
     try:
         process = subprocess.Popen(
             command, env={**os.environ, **variables}, stdout=subprocess.PIPE, stderr=subprocess.STDOUT
@@ -36,10 +38,14 @@ def run_here(command: Sequence[str], variables: Mapping[str, str]) -> CommandRes
     kept = b""
     with process:
         while process.stdout and (chunk := os.read(process.stdout.fileno(), 1 << 16)):
-            sys.stderr.buffer.write(chunk)
-            sys.stderr.buffer.flush()
+            (on_output or show)(chunk)
             kept = (kept + chunk)[-KEPT_OUTPUT_BYTES:]
     return CommandResult(process.returncode, kept.decode(errors="replace"))
+
+
+def show(output: bytes) -> None:
+    sys.stderr.buffer.write(output)
+    sys.stderr.buffer.flush()
 
 
 def written(folder: Path, pattern: str) -> list[Path]:

@@ -35,10 +35,15 @@ def _nvtx(on_gpu: bool) -> tuple[Any, Any]:
     return lambda name: None, lambda: None
 
 
+def compilations() -> int:
+    """Returns a count that rises whenever torch.compile compiles."""
+    counters = getattr(sys.modules.get("torch._dynamo.utils"), "counters", {})
+    return sum(sum(counters.get(kind, {}).values()) for kind in ("frames", "stats"))
+
+
 def can_mark_modules() -> bool:
     """Returns False once torch.compile is in use: it would compile the hooks, or the model again."""
-    counters = getattr(sys.modules.get("torch._dynamo.utils"), "counters", {})
-    return not any(counters.get(kind) for kind in ("frames", "stats"))
+    return not compilations()
 
 
 @contextmanager

@@ -17,8 +17,13 @@ Item = TypeVar("Item")
 class Recorder(Generic[Item]):
     """Records once. After that, its steps and its iterable's later epochs pass straight through."""
 
-    def __init__(self, plan: StepSchedule, destination: Destination, items: Iterable[Item] | None) -> None:
-        self._items, self._plan = items, plan
+    is_in_use_by_program = False  # so an injected recorder gives way
+
+    def __init__(
+        self, plan: StepSchedule, destination: Destination, items: Iterable[Item] | None, is_injected: bool = False
+    ) -> None:
+        Recorder.is_in_use_by_program |= not is_injected
+        self._items, self._plan, self._is_injected = items, plan, is_injected
         self._delivery = BundleDelivery(destination)
         self._session: Session | None = None
         self._is_over, self._process = False, os.getpid()
@@ -33,6 +38,10 @@ class Recorder(Generic[Item]):
     def run(self) -> dict[str, Any] | None:
         """Returns the server's run, in the process that uploaded it."""
         return self._delivery.run
+
+    @property
+    def is_over(self) -> bool:
+        return self._is_over
 
     def step(self) -> None:
         """Ends a step, and begins the next."""
@@ -49,11 +58,18 @@ class Recorder(Generic[Item]):
         """Saves what there is, and waits for an upload."""
         if os.getpid() != self._process:
             return
+        if self._is_injected and not (self._session and self._session.is_complete):
+            self.cancel()  # its last step would hold all that the program does after its loop
         if not self._is_over:
             with self._guarded():
                 self._finish()
         self._delivery.wait()
         atexit.unregister(self.close)
+
+    def cancel(self) -> None:
+        """Ends the recording, and saves nothing."""
+        with self._guarded():
+            self._end()
 
     def repeat(self, function: Callable[[], object]) -> None:
         self._plan.is_repeatable = True

@@ -14,6 +14,7 @@ from kernelscope.collection.recording.device import TorchDevice
 from kernelscope.collection.recording.marks import can_mark_modules, marked_modules, nvtx_range
 from kernelscope.collection.recording.messages import CannotRecord, tell
 from kernelscope.collection.recording.stopwatch import Stopwatch
+from kernelscope.collection.recording.warmup import until_steady
 from kernelscope.gpus.watch import Watch
 
 USUAL_TIMED = 20
@@ -21,6 +22,10 @@ PROFILER_WARMUP = 2  # CUPTI's first launches are slow
 # A function is repeated for long enough that clocks settle, and that a few health samples fall within.
 REPEAT_S, MAX_REPEATS = 0.5, 10_000
 HOST_TIMED = 4
+# An adaptive schedule times few steps before its trace, so that a short program has one, and more after it.
+FIRST_TIMING_S, MIN_TIMED, LONG_TIMING_S = 5, 3, 3
+# A DataLoader's workers run ahead of a traced step by two batches each, and deliver them in bursts of one each.
+USUAL_WORKERS = 8
 
 _TIMED_LATE = "A profiler had already run in this process, which can slow launches. The step time may be a little high."
 _COMPILED = "Modules are not marked, since hooks would disturb torch.compile. Pass `stacks=True` for source lines."
@@ -31,11 +36,12 @@ class StepSchedule:
     warmup: int
     timed: int | None  # None: as many as suit
     traced: int
-    stacks: bool
-    device: str | None
+    stacks: bool = False
+    device: str | None = None
     memory: bool = False
     settling: int = PROFILER_WARMUP
     is_repeatable: bool = False  # steps can be added at will
+    is_adaptive: bool = False  # it warms up until steps are steady, and times them again for longer after the trace
 
     def fit(self, steps: int) -> None:
         """Shortens the phases to fit that many steps, the least important first."""
@@ -54,6 +60,8 @@ class Session:
         self._device: TorchDevice | None = None
         self._trace: tracing.Trace | None = None
         self._has_traced_step = False
+        self._trace_file: Path | None = None
+        self._long_timing: tuple[Stopwatch, int] | None = None  # and its steps so far
         self._outer_profiler = tracing.outer_profiler()
         self._memory = None if self._outer_profiler else snapshots.start(plan.memory, on_out_of_memory)
         self._phases: Generator[None, None, None] | None = None
@@ -61,6 +69,11 @@ class Session:
     @property
     def is_in_first_warm_up_step(self) -> bool:
         return self._steps == 0 < self._plan.warmup
+
+    @property
+    def is_complete(self) -> bool:
+        """Returns whether the trace has ended, so that later steps only refine the step time."""
+        return self._trace_file is not None
 
     def advance(self, on_warm: Callable[[], None]) -> bool:
         """Begins a step. Returns False once no more are needed."""
@@ -82,7 +95,9 @@ class Session:
                 "Run more, or lower `warmup` and `timed`."
             )
         device, manifest = self._device, self._manifest
-        trace = self._trace.export()
+        trace = self._trace_file or self._trace.export()
+        if self._long_timing:
+            manifest.step_ms = self._long_timing[0].step_ms(self._long_timing[1])
         manifest.device = "gpu" if device.is_gpu else "cpu"
         manifest.environment = environment.of_machine(device.gpu) | environment.of_pytorch(device.torch, device.index)
         manifest.calibration = calibration.load(device.uuid) if device.uuid else None
@@ -98,7 +113,7 @@ class Session:
     def _record(self, on_warm: Callable[[], None]) -> Generator[None, None, None]:
         """Each `yield` lets the program run one step."""
         plan = self._plan
-        warmup = repeat(None, plan.warmup)
+        warmup = self._warm_up()
         yield from self._memory.recording(warmup, self._cleanup) if self._memory else warmup
         on_warm()
         self._manifest.rank, self._manifest.world_size = ranks.place()
@@ -110,8 +125,9 @@ class Session:
         trace = self._trace = self._cleanup.enter_context(
             tracing.Trace(device, plan.settling, plan.traced, plan.stacks)
         )
+        marks = self._cleanup.enter_context(ExitStack())
         if not plan.stacks and can_mark_modules():  # stacks name the modules themselves
-            self._cleanup.enter_context(marked_modules(device, for_pytorch=True))
+            marks.enter_context(marked_modules(device, for_pytorch=True))
         elif not plan.stacks:
             self._manifest.warnings.append(_COMPILED)
         for number in range(plan.settling + plan.traced):
@@ -120,6 +136,30 @@ class Session:
             with nvtx_range(device, f"ProfilerStep#{number}"):
                 yield
             self._has_traced_step = number >= plan.settling
+        if plan.is_adaptive:
+            marks.close()
+            self._trace_file = trace.export()
+            if not (device.is_gpu and tracing.Trace.is_attached):
+                yield from self._time_longer(device)
+
+    def _warm_up(self) -> Iterator[None]:
+        if self._plan.is_adaptive:
+            self._plan.warmup = yield from until_steady(TorchDevice(self._plan.device))
+        else:
+            yield from repeat(None, self._plan.warmup)
+
+    def _time_longer(self, device: TorchDevice) -> Iterator[None]:
+        """Times steps for seconds, over which the host's noise averages out. The program may end at any of them."""
+        began = time.perf_counter()
+        for _ in range(2 * USUAL_WORKERS):
+            if time.perf_counter() - began < LONG_TIMING_S:
+                yield
+        stopwatch, count = Stopwatch(device), 0
+        while stopwatch.seconds < LONG_TIMING_S or (count > USUAL_WORKERS and count % USUAL_WORKERS):
+            yield
+            stopwatch.lap()
+            if (count := count + 1) >= (self._plan.timed or 0):
+                self._long_timing = stopwatch, count
 
     def _time(self) -> Iterator[None]:
         plan, device = self._plan, TorchDevice(self._plan.device)
@@ -137,11 +177,13 @@ class Session:
         if watch:
             self._cleanup.callback(watch.stop)
         stopwatch = Stopwatch(device)
-        for _ in range(count):
+        for done in range(1, count + 1):
             yield
             if not plan.is_repeatable:
                 stopwatch.lap()
-        self._manifest.step_ms = stopwatch.step_ms(count)
+            if plan.is_adaptive and done >= MIN_TIMED and stopwatch.seconds > FIRST_TIMING_S:
+                break
+        self._manifest.step_ms = stopwatch.step_ms(done)
         self._manifest.health = watch.stop() if watch else None
         if device.is_gpu and plan.is_repeatable:
             yield from self._time_host(device)

@@ -7,6 +7,7 @@ from typing import Any
 from kernelscope.collection.recording.device import TorchDevice
 
 PAUSE_FACTOR = 3  # over the next slowest step: a checkpoint or a compilation, which is not the step
+STEPS_PER_PAUSE = 50  # slow steps that come more often than this belong to the loop, as a loader's bursts do
 
 
 class Stopwatch:
@@ -25,14 +26,22 @@ class Stopwatch:
         else:
             self._marks.append(time.perf_counter())
 
+    @property
+    def seconds(self) -> float:
+        return time.perf_counter() - self._began
+
     def step_ms(self, steps: int) -> float:
-        """Returns the mean, since steps may differ by design, as under gradient accumulation."""
+        """Returns the mean, since steps may differ by design, as under gradient accumulation.
+
+        Where each step was a lap, whatever has followed the last does not count.
+        """
         self._device.synchronize()
-        total_ms = (time.perf_counter() - self._began) * 1000
+        total_ms = self.seconds * 1000
         laps = sorted(
             start.elapsed_time(end) if self._device.is_gpu else (end - start) * 1000
             for start, end in pairwise(self._marks)
         )
-        if len(laps) >= 4 and laps[-1] > PAUSE_FACTOR * laps[-2]:
-            return (total_ms - laps[-1]) / (steps - 1)
-        return total_ms / steps
+        if len(laps) >= 4:
+            slowest = laps[-2 - len(laps) // STEPS_PER_PAUSE]
+            laps = [lap for lap in laps if lap <= PAUSE_FACTOR * slowest]
+        return sum(laps) / len(laps) if laps else total_ms / steps

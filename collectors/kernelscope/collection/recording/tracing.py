@@ -53,7 +53,8 @@ def _before(owner: type, method: str, action: Callable[[], None]) -> Iterator[No
 class Trace:
     is_attached = False  # an earlier trace left the GPU's tracer in this process
 
-    def __init__(self, device: TorchDevice, settling: int, traced: int, stacks: bool) -> None:
+    def __init__(self, device: TorchDevice, settling: int, traced: int | None, stacks: bool) -> None:
+        """Without a number of `traced` steps, it traces until it is exported, and marks no step."""
         profiler = device.torch.profiler
         self._device, self._settling, self._steps = device, settling, 0
         self._is_running = self._has_given_way = False
@@ -62,7 +63,7 @@ class Trace:
             warnings.simplefilter("ignore")  # of a schedule without warm-up
             self._profiler = profiler.profile(
                 activities=[profiler.ProfilerActivity.CPU, *[profiler.ProfilerActivity.CUDA] * device.is_gpu],
-                schedule=profiler.schedule(wait=0, warmup=settling, active=traced, repeat=1),
+                schedule=profiler.schedule(wait=0, warmup=settling, active=traced, repeat=1) if traced else None,
                 record_shapes=True,
                 profile_memory=device.is_gpu,
                 with_stack=stacks,
