@@ -15,8 +15,8 @@ from kernelscope_analysis.metrics.slowdown import slowdown_of
 from kernelscope_analysis.metrics.steps import Steps
 from kernelscope_analysis.metrics.timeline import Timeline
 from kernelscope_analysis.profile import Floats, Ints, Mask
-from kernelscope_analysis.replay.builder import build_graph
 from kernelscope_analysis.replay.graph import Graph
+from kernelscope_analysis.replay.job import build_job
 from kernelscope_analysis.replay.model import RealStep
 from kernelscope_analysis.replay.overhead import TimeScaleFit, estimate_scale, fit_scale
 from kernelscope_analysis.report import Hardware
@@ -38,7 +38,7 @@ class Evidence:
     def gather(cls, world: World, hardware: Hardware, step_ms: float | None) -> "Evidence":
         timeline, steps = world.typical.timeline, world.typical.steps
         slowdown = slowdown_of(timeline.profile)
-        graph = build_graph(timeline, steps, slowdown.usual)
+        graph = build_job(world, slowdown.usual)
         fit, host_ms = estimate_scale(slowdown), timeline.profile.host_ms
         if step_ms:
             # The time may be that of one marked micro-batch, or that of the update.

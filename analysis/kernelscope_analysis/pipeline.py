@@ -72,7 +72,7 @@ def analyze_profiles(
     progress("Ranking hotspots", 0.95)
     hotspots, whole = kernel_hotspots(sums, evidence), totals(sums, timeline)
     name_causes(hotspots, diagnoses, advice.findings)
-    ranks = describe_ranks(world) if world else None
+    ranks = describe_ranks(evidence) if evidence else None
     warnings = [warning for profile in profiles for warning in profile.warnings]
     caveats, say = remarks.caveats(evidence, step) if evidence and step else [], gpu.platform.translate
     report = Report(

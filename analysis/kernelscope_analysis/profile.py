@@ -203,6 +203,23 @@ class Ranges(Spans):
     TEXT = ("name", "inputs", "stack")
 
 
+class Collectives(Table):
+    """This table has a row for each collective, send or receive that the framework describes."""
+
+    call: Ints  # the row in Calls that launched its kernel; a batch of sends and receives shares one
+    name: Ints
+    bytes: Ints  # the whole buffer
+    dtype: Ints
+    group: Ints  # the process group's name
+    members: Ints  # its ranks, as the framework lists them
+    description: Ints  # its purpose, such as "mesh_tp"
+    group_size: Ints
+    sequence: Ints  # its number among the group's collectives
+    peer: Ints  # the other rank of a send or a receive
+
+    TEXT = ("name", "dtype", "group", "members", "description")
+
+
 class MemorySamples(Table):
     """This table gives the GPU memory in use after each allocation or release."""
 
@@ -298,6 +315,7 @@ class Profile:
     gpu: GpuWork = field(default_factory=GpuWork)
     calls: Calls = field(default_factory=Calls)
     ranges: Ranges = field(default_factory=Ranges)
+    collectives: Collectives = field(default_factory=Collectives)
     memory: MemorySamples = field(default_factory=MemorySamples)
     sums: KernelSums = field(default_factory=KernelSums)
     counters: Counters | None = None

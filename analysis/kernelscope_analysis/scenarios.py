@@ -4,6 +4,7 @@ import io
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields, replace
+from typing import Any
 
 import numpy as np
 
@@ -12,13 +13,16 @@ from kernelscope_analysis.errors import InputError
 from kernelscope_analysis.evidence import Evidence
 from kernelscope_analysis.names import stable_id
 from kernelscope_analysis.profile import mapped
-from kernelscope_analysis.replay.edit import UNCHANGED, Edit, TimeScale
+from kernelscope_analysis.replay.edit import FACTORS, UNCHANGED, Edit, TimeScale
 from kernelscope_analysis.replay.explanation import explain
-from kernelscope_analysis.replay.graph import Graph
+from kernelscope_analysis.replay.graph import Graph, Job
 from kernelscope_analysis.replay.model import RealStep
 from kernelscope_analysis.report import WhatIf
 
 REPLAY_FORMAT = 1
+
+_GRAPH_ARRAYS = [part.name for part in fields(Graph) if part.name != "job"]
+_JOB_ARRAYS = [part.name for part in fields(Job) if part.name not in ("peers", "counterparts")]
 
 
 @dataclass
@@ -61,12 +65,11 @@ class Scenarios:
         )
 
     def to_bytes(self) -> bytes:
-        arrays = {f"graph.{part.name}": getattr(self.real.graph, part.name) for part in fields(Graph)}
-        arrays |= {
-            f"fix.{cause}.{part.name}": getattr(edit, part.name)
-            for cause, edit in self.fixes.items()
-            for part in fields(Edit)
-        }
+        arrays = _graph_arrays("graph", self.real.graph)
+        for cause, edit in self.fixes.items():
+            arrays |= {f"fix.{cause}.{name}": getattr(edit, name) for name in FACTORS}
+            for place, own in edit.by_rank.items():
+                arrays |= {f"fix.{cause}.{place}.{name}": getattr(own, name) for name in FACTORS}
         arrays |= {"pace": self.real.time_scale, "kernel_ids": self.kernel_ids, "kernel": self.kernel}
         file = io.BytesIO()
         np.savez_compressed(file, format=REPLAY_FORMAT, **arrays)
@@ -77,12 +80,39 @@ class Scenarios:
         with np.load(io.BytesIO(content)) as arrays:
             if arrays["format"] != REPLAY_FORMAT:
                 raise InputError("This replay was stored by a newer Kernelscope. Analyse the run again.")
-            graph = Graph(**{part.name: arrays[f"graph.{part.name}"][()] for part in fields(Graph)})
+            graph = _read_graph("graph", arrays)
             causes = {key.split(".")[1] for key in arrays if key.startswith("fix.")}
-            fixes = {cause: Edit(*(arrays[f"fix.{cause}.{part.name}"] for part in fields(Edit))) for cause in causes}
+            fixes = {cause: _read_edit(f"fix.{cause}", arrays, len(graph.with_peers)) for cause in causes}
             return cls(RealStep(graph, TimeScale(*arrays["pace"]), []), fixes, arrays["kernel_ids"], arrays["kernel"])
 
 
 def what_if(replay: bytes, causes: Sequence[str] = (), kernels: Mapping[str, float] | None = None) -> WhatIf:
     """Replay the content of a saved replay.npz with these fixes. `kernels` gives speedups by hotspot id."""
     return Scenarios.from_bytes(replay).what_if(causes, kernels)
+
+
+def _graph_arrays(prefix: str, graph: Graph) -> dict[str, Any]:
+    arrays = {f"{prefix}.{name}": getattr(graph, name) for name in _GRAPH_ARRAYS}
+    if job := graph.job:
+        arrays |= {f"job.{name}": getattr(job, name) for name in _JOB_ARRAYS}
+        for place, (peer, rows) in enumerate(zip(job.peers, job.counterparts, strict=True), 1):
+            arrays |= _graph_arrays(f"peer.{place}", peer) | {f"peer.{place}.counterparts": rows}
+    return arrays
+
+
+def _read_graph(prefix: str, arrays: Mapping[str, Any]) -> Graph:
+    graph = Graph(**{name: arrays[f"{prefix}.{name}"][()] for name in _GRAPH_ARRAYS})
+    if prefix == "graph" and "job.ranks" in arrays:
+        peers = [f"peer.{place}" for place in range(1, len(arrays["job.ranks"]))]
+        graph.job = Job(
+            peers=[_read_graph(peer, arrays) for peer in peers],
+            counterparts=[arrays[f"{peer}.counterparts"] for peer in peers],
+            **{name: arrays[f"job.{name}"] for name in _JOB_ARRAYS},
+        )
+    return graph
+
+
+def _read_edit(prefix: str, arrays: Mapping[str, Any], ranks: int = 0) -> Edit:
+    places = [place for place in range(ranks) if f"{prefix}.{place}.duration" in arrays]
+    by_rank = {place: _read_edit(f"{prefix}.{place}", arrays) for place in places}
+    return Edit.of({name: arrays[f"{prefix}.{name}"] for name in FACTORS}, by_rank)

@@ -1,6 +1,7 @@
 """Summarise an analysis as a Digest."""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -98,7 +99,7 @@ def _of_timeline(report: Report, evidence: Evidence) -> Digest:
         unevenness=_unevenness(evidence),
         host=_host(evidence),
         loads_ns=loads.tolist(),
-        paths=find_paths(graph, load_of_row, loads, slowdown),
+        paths=find_paths(replace(graph, job=None), load_of_row, loads, slowdown),
         time_scale=[scale.dispatch * slowdown, scale.plain, scale.plain, scale.gpu, scale.gpu, scale.gpu],
     )
 

@@ -8,7 +8,6 @@ from kernelscope_analysis.findings import (
     dtype_round_trip,
     dynamic_cache,
     expert_loop,
-    exposed_communication,
     fp8,
     gather_scatter,
     graph_breaks,
@@ -25,11 +24,18 @@ from kernelscope_analysis.findings import (
     recompilation,
     recomputation,
     small_microbatches,
-    straggler,
     tile_padding,
     unfused_attention,
     unfused_elementwise,
     unfused_optimizer,
+)
+from kernelscope_analysis.findings.distributed import (
+    exposed_communication,
+    pipeline_bubble,
+    slow_collectives,
+    straggler,
+    uneven_experts,
+    uneven_stages,
 )
 from kernelscope_analysis.findings.proposal import Rule
 
@@ -46,7 +52,11 @@ FINDINGS: list[Rule] = [
     unfused_elementwise.find,
     memory_layout.find,
     exposed_communication.find,
+    slow_collectives.find,
     straggler.find,
+    uneven_experts.find,
+    uneven_stages.find,
+    pipeline_bubble.find,
     dtype_round_trip.find,
     tile_padding.find,
     allocator_calls.find,

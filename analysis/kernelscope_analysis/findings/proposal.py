@@ -59,7 +59,7 @@ def replaced(evidence: Evidence, rows: Ints, gpu_ns: float, calls: float) -> Edi
         "plain": min(host, 1),
         "waits": 0,
     }
-    return Edit(**{part: np.where(chosen, scale, 1.0) for part, scale in scales.items()})
+    return Edit.of({part: np.where(chosen, scale, 1.0) for part, scale in scales.items()})
 
 
 def launching_more(evidence: Evidence, rows: Ints, launches: Floats | float) -> Edit:

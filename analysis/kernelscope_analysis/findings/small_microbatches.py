@@ -18,7 +18,7 @@ CHECKPOINTED_SHARE = 0.25  # assumed: of checkpointed layers' activations, what 
 
 
 def find(evidence: Evidence) -> Proposal | None:
-    timeline, count = evidence.timeline, _micro_batches(evidence)
+    timeline, count = evidence.timeline, count_micro_batches(evidence)
     if count < 2:
         return None
     repeated = in_phase(evidence, "forward") | timeline.sites.in_backward
@@ -61,7 +61,7 @@ def find(evidence: Evidence) -> Proposal | None:
     )
 
 
-def _micro_batches(evidence: Evidence) -> int:
+def count_micro_batches(evidence: Evidence) -> int:
     """Count the alike backward passes per optimizer step. A pass for a higher derivative is not alike."""
     timeline, passes = evidence.timeline, backward_passes(evidence)
     updates = evidence.replayed(timeline.sites.in_optimizer)

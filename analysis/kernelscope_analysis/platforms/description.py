@@ -9,7 +9,8 @@ Vendor = Literal["nvidia", "amd", "google", "huawei", "intel", "meta", "other", 
 
 # The fixes of these rules only take time off the host or out of a wait, so no device's rates price them.
 HOST_RULES = frozenset({"input_stall", "host_sync", "host_work", "recompilation", "graph_breaks"})
-RANK_RULES = frozenset({"exposed_communication", "straggler"})
+WAITING_RULES = frozenset({"straggler", "uneven_stages", "pipeline_bubble"})
+RANK_RULES = WAITING_RULES | {"exposed_communication", "slow_collectives", "uneven_experts"}
 
 
 class RuntimeCalls(NamedTuple):

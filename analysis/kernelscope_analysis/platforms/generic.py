@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from kernelscope_analysis.platforms.description import Platform
+from kernelscope_analysis.platforms.description import WAITING_RULES, Platform
 from kernelscope_analysis.platforms.nvidia import NVIDIA
 
 _RECORD = "Record with `torch.profiler.profile`, with the activities of the CPU and of the device."
@@ -30,4 +30,4 @@ UNKNOWN = Platform(
     launches="Trace the runtime's API calls too.",
 )
 
-CPU = replace(UNKNOWN, name="CPU", causes=frozenset({"input_stall"}))
+CPU = replace(UNKNOWN, name="CPU", causes=WAITING_RULES | {"input_stall"})

@@ -1,6 +1,6 @@
 """Make one run out of what its files hold, counting each kernel execution once."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Sequence
 from itertools import pairwise
 
@@ -23,6 +23,7 @@ def merge(found: Sequence[Profile]) -> list[Profile]:
     """Return one profile per process. Totals come from the timelines, or else the summaries, or the counters."""
     warnings: list[str] = []
     timelines = _distinct([profile for profile in found if _has_timeline(profile)], _timeline_fingerprint)
+    timelines = _once_each(timelines)
     summaries = _distinct([profile for profile in found if len(profile.sums)], _sums_fingerprint)
     measured = _merged_counters([profile for profile in found if profile.counters is not None], warnings)
     processes = timelines or summaries or ([measured] if measured else [])
@@ -59,12 +60,21 @@ def _distinct(profiles: Sequence[Profile], fingerprint: Callable[[Sequence[Profi
     return [profile for profile in profiles if profile.source in chosen]
 
 
+def _once_each(profiles: Sequence[Profile]) -> list[Profile]:
+    """Drop a merged file's ranks where their own files are there too, as SGLang saves both in one folder."""
+    held = Counter(profile.source for profile in profiles)
+    if len(held) in (1, len(profiles)):
+        return list(profiles)
+    alone = {_timeline_fingerprint([each])[1:] for each in profiles if held[each.source] == 1}
+    return [each for each in profiles if held[each.source] == 1 or _timeline_fingerprint([each])[1:] not in alone]
+
+
 def _detail(profiles: Sequence[Profile]) -> tuple[int, ...]:
     links = sum(int((profile.gpu.call != ABSENT).sum()) for profile in profiles)
     return links, sum(len(p.gpu) + len(p.calls) + len(p.ranges) + len(p.devices) for p in profiles)
 
 
-def _timeline_fingerprint(profiles: Sequence[Profile]) -> Hashable:
+def _timeline_fingerprint(profiles: Sequence[Profile]) -> tuple[int | None, int, int]:
     """Identify a recording by its kernels' times, since names and clocks differ between its forms."""
     starts, durations = [], []
     for profile in profiles:

@@ -30,9 +30,9 @@ class ReplayWindow(NamedTuple):
     steps: float
 
 
-def build_graph(timeline: Timeline, steps: Steps, slowdown: float) -> Graph:
+def build_graph(timeline: Timeline, steps: Steps, slowdown: float, window: ReplayWindow | None = None) -> Graph:
     """Build the graph of a few steady steps. The profiler made dispatch `slowdown` times slower."""
-    window = _choose_window(timeline, steps)
+    window = window or choose_window(timeline, steps)
     rows = trace_rows(timeline, window.lead, window.last)
     # The cycle begins right after the previous step's last launch. So the waits that end each step are in it, and
     # the one that closes the trace is not.
@@ -48,7 +48,9 @@ def build_graph(timeline: Timeline, steps: Steps, slowdown: float) -> Graph:
     return _measure(timeline, rows[skipped:], began, backlog, window.steps, slowdown)
 
 
-def _choose_window(timeline: Timeline, steps: Steps) -> ReplayWindow:
+def choose_window(
+    timeline: Timeline, steps: Steps, max_steps: int = MAX_UNLIKE_STEPS, max_rows: int = MAX_ROWS
+) -> ReplayWindow:
     """Return the run of steady steps that is most like all of them, in time and in launches."""
     bounds, sizes = steps.bounds, np.diff(steps.bounds)
     usual = sizes[steps.steady].mean()
@@ -57,7 +59,7 @@ def _choose_window(timeline: Timeline, steps: Steps) -> ReplayWindow:
     are_alike = not np.ptp(sizes[steps.steady]) or np.ptp(work) <= 0.02 * work.mean()
     most = min(ROWS_WANTED // usual, MAX_STEPS) if are_alike else min(MAX_ROWS // usual, MAX_UNLIKE_STEPS)
     runs = []
-    for count in range(int(np.clip(most, 1, len(sizes))), 0, -1):
+    for count in range(int(np.clip(most, 1, min(len(sizes), max_steps))), 0, -1):
         steady, time, size = (
             np.convolve(each, np.ones(count) / count, "valid") for each in (steps.steady, steps.periods_ns, sizes)
         )
@@ -66,13 +68,18 @@ def _choose_window(timeline: Timeline, steps: Steps) -> ReplayWindow:
         runs.append((max(unlike.min(), CLOSE_ENOUGH), count, int(unlike.argmin())))
     _, count, step = min(runs, key=lambda run: run[0])
     first, last = int(bounds[step]), int(bounds[step + count])
-    if last - first <= MAX_ROWS:
-        lead = bounds[step - 1] if step else 0 if steps.behind_backlog else first
-        return ReplayWindow(max(int(lead), first - ROWS_WANTED), first, last, count)
+    if last - first <= max_rows:
+        return window_of_steps(steps, step, count)
     first = (first + last - MAX_ROWS) // 2
     ends = np.maximum.accumulate(timeline.gpu.end_ns[: first + MAX_ROWS])
     share = max(ends[-1] - ends[first - 1], 1) / steps.period_ns
     return ReplayWindow(max(first - ROWS_WANTED, 0), first, first + MAX_ROWS, float(share))
+
+
+def window_of_steps(steps: Steps, step: int, count: int) -> ReplayWindow:
+    first = int(steps.bounds[step])
+    lead = steps.bounds[step - 1] if step else 0 if steps.behind_backlog else first
+    return ReplayWindow(max(int(lead), first - ROWS_WANTED), first, int(steps.bounds[step + count]), count)
 
 
 def _belongs_before(rows: list[GraphRow], index: int, first_work: int) -> bool:

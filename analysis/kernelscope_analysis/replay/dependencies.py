@@ -11,7 +11,7 @@ from kernelscope_analysis.calls import SYNC
 from kernelscope_analysis.metrics.attribution import place_of_calls
 from kernelscope_analysis.metrics.nesting import where_text
 from kernelscope_analysis.metrics.timeline import Timeline
-from kernelscope_analysis.profile import ABSENT, Direction, Work
+from kernelscope_analysis.profile import ABSENT, INLINE_WAIT, Direction, Work
 from kernelscope_analysis.replay.graph import NONE
 from kernelscope_analysis.replay.host import MAX_DISPATCH_NS
 
@@ -117,7 +117,7 @@ class _Tracer:
         name = self._timeline.strings[self._calls.name[call]]
         called = int(self._calls.start_ns[call])
         returned = called + int(self._calls.duration_ns[call])
-        if "Event" in name:
+        if "Event" in name or name == INLINE_WAIT:
             # The event is unknown, unless the call visibly waited for something.
             for target in islice(self._ended_by(returned), 1):
                 if self.rows[target].end > called:

@@ -36,6 +36,8 @@ class Graph:
     gap_ns: Floats  # from the end of the work ahead to the start
     duration_ns: Floats
 
+    job: "Job | None" = None  # the other ranks, which are then replayed with this one
+
     def __len__(self) -> int:
         return len(self.work)
 
@@ -43,6 +45,28 @@ class Graph:
     def is_wait(self) -> Mask:
         return self.work < 0
 
+    @property
+    def with_peers(self) -> list["Graph"]:
+        """Return the graph of each replayed rank, by its place in the job."""
+        return [self, *(self.job.peers if self.job else ())]
+
     def pick(self, by_timeline_row: np.ndarray, for_waits: float = 0) -> np.ndarray:
         """Return a timeline column, by graph row."""
         return np.where(self.is_wait, for_waits, by_timeline_row[self.work]).astype(by_timeline_row.dtype)
+
+
+@dataclass
+class Job:
+    """A job joins the graphs of several ranks. A rank's place is its position among them, and the analysed one is 0."""
+
+    ranks: Ints  # by place: the rank's index in the run
+    began_ns: Floats  # by place: when the recorded cycle began, on the common clock
+    peers: list[Graph]  # from place 1 on, as is the next
+    counterparts: list[Ints]  # by row: the analysed rank's row that does the same, or -1
+
+    # These have an entry for each joined call.
+    place: Ints
+    row: Ints
+    waiting_ns: Floats  # the part of its recorded duration that it waited for these ranks
+
+    waits: Ints  # two rows of joined calls: each of the first cannot transfer before the one below it has begun

@@ -1,6 +1,6 @@
 """Run a Graph in steady state, for many scenarios at once."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import islice
 
@@ -10,6 +10,7 @@ from kernelscope_analysis.profile import Floats
 from kernelscope_analysis.replay.dependencies import MAX_GAP_NS
 from kernelscope_analysis.replay.edit import AS_RECORDED, UNCHANGED, Edit, Factor, TimeScale
 from kernelscope_analysis.replay.graph import NONE, Graph
+from kernelscope_analysis.replay.peers import Arrivals, edit_of
 
 CYCLES = 3  # the first fills the queues, and the last two give the period
 CELLS_AT_ONCE = 400_000  # rows times scenarios; bounds the memory
@@ -35,7 +36,9 @@ class Simulation:
 
 
 def scenarios_at_once(graph: Graph) -> int:
-    return max(CELLS_AT_ONCE // len(graph), 4)
+    graphs = graph.with_peers
+    # A job has many short segments, whose cost hardly grows with the number of scenarios.
+    return max(CELLS_AT_ONCE * min(len(graphs), 3) // sum(map(len, graphs)), 4)
 
 
 def step_times_ns(graph: Graph, scenarios: Iterable[Scenario]) -> Floats:
@@ -47,24 +50,71 @@ def step_times_ns(graph: Graph, scenarios: Iterable[Scenario]) -> Floats:
 
 def recorded_step_ns(graph: Graph) -> float:
     """Replay the unchanged step from the recorded queues, so that it is comparable with a short recording."""
-    run = simulate(graph, [(AS_RECORDED, UNCHANGED)], backlog=graph.backlog_ns)
-    return float((run.end[0, : len(graph)].max() - graph.backlog_ns.max()) / graph.steps)
+    return recorded_steps_ns(graph)[0]
 
 
-def simulate(graph: Graph, scenarios: list[Scenario], backlog: Floats | None = None) -> Simulation:
-    rows = len(graph)
-    host, latency, gap, duration, waits = np.stack([_costs(graph, *scenario) for scenario in scenarios], axis=1)
-    called, start, end = np.full((3, len(scenarios), CYCLES * rows + 1), -np.inf)  # the spare last row never happens
-    before = np.full(len(graph.backlog_ns), -np.inf) if backlog is None else backlog
-    clock: Floats = np.zeros((len(scenarios), 1))
+def recorded_steps_ns(graph: Graph) -> list[float]:
+    """Return that step for each rank of the job, by its place."""
+    runs, began = _simulate_job(graph, [(AS_RECORDED, UNCHANGED)], as_recorded=True), _began_ns(graph)
+    return [
+        float((run.end[0, : len(each)].max() - origin - each.backlog_ns.max()) / each.steps)
+        for run, each, origin in zip(runs, graph.with_peers, began, strict=True)
+    ]
+
+
+def simulate(graph: Graph, scenarios: list[Scenario]) -> Simulation:
+    """Return the analysed rank's part of the replay."""
+    return _simulate_job(graph, scenarios)[0]
+
+
+def _began_ns(graph: Graph) -> Floats:
+    return graph.job.began_ns if graph.job else np.zeros(1)
+
+
+def _simulate_job(graph: Graph, scenarios: list[Scenario], as_recorded: bool = False) -> list[Simulation]:
+    """Run each rank until it needs a collective that another has yet to reach, and then turn to the next."""
+    arrivals, runs, running = Arrivals(graph.job, CYCLES, len(scenarios)), [], []
+    for place, (each, began) in enumerate(zip(graph.with_peers, _began_ns(graph), strict=True)):
+        transfer_ns = arrivals.without_waiting(place, each.duration_ns)
+        costs = np.stack(
+            [_costs(each, transfer_ns, scale, edit_of(graph, place, edit)) for scale, edit in scenarios], axis=1
+        )
+        times = np.full((3, len(scenarios), CYCLES * len(each) + 1), -np.inf)  # the spare last row never happens
+        before = began + each.backlog_ns if as_recorded else np.full(len(each.backlog_ns), -np.inf)
+        runs.append(Simulation(times[0, :, :-1], times[1, :, :-1], times[2, :, :-1], costs[0], costs[1]))
+        running.append(_run(each, costs, times, began, before, arrivals, arrivals.calls_of(place)))
+    while running:
+        progress = arrivals.progress
+        running = [rank for rank in running if next(rank, False)]
+        arrivals.is_stuck = arrivals.progress == progress
+    return runs
+
+
+def _run(
+    graph: Graph, costs: Floats, times: Floats, began: float, before: Floats, arrivals: Arrivals, joined: dict[int, int]
+) -> Iterator[bool]:
+    """Fill in one rank's times, and yield whenever it must let the other ranks catch up."""
+    rows, (host, latency, gap, duration, waits), (called, start, end) = len(graph), costs, times
+    clock: Floats = np.full((len(host), 1), began)
     free = list(before)
     host_chain, gpu_chain, launch_to_end = _Chain(host), _Chain(gap + duration), latency + duration
-    segments, is_limited = _segments(graph), (graph.slot != NONE).any()
+    segments, is_limited = _segments(graph, list(joined)), (graph.slot != NONE).any()
+    unfinished = dict[int, int]()  # by stream: its last row, where that is a joined call whose end is not yet needed
+
+    def finish(stream: int) -> Iterator[bool]:
+        cycle, row = divmod(at := unfinished.pop(stream), rows)
+        while (latest := arrivals.latest(cycle, joined[row])) is None:
+            yield True
+        end[:, at] = latest + duration[:, row]
+        free[stream] = end[:, at, None]
 
     for offset in range(0, CYCLES * rows, rows):
         slots = (offset + graph.slot).clip(min=-1)
         for first, last, after, stream in segments:
             here, now, after = np.s_[:, first:last], np.s_[:, offset + first : offset + last], offset + after
+            if unfinished:
+                for needed in [each for each, at in unfinished.items() if each == stream or at == after]:
+                    yield from finish(needed)
             ahead = end[:, after, None] if after >= 0 else before[graph.stream[after]] if after >= -rows else -np.inf
             if stream < 0:
                 clock = clock + host[here]
@@ -76,7 +126,11 @@ def simulate(graph: Graph, scenarios: list[Scenario], backlog: Floats | None = N
             end[now] = ends = gpu_chain.solve(first, last, np.maximum(ahead, free[stream]), calls + launch_to_end[here])
             start[now] = ends - duration[here]
             clock, free[stream] = calls[:, -1:], ends[:, -1:]
-    return Simulation(called[:, :-1], start[:, :-1], end[:, :-1], host, latency)
+            if last - 1 in joined:
+                unfinished[stream] = offset + last - 1
+                arrivals.add(offset // rows, joined[last - 1], start[:, offset + last - 1])
+    for stream in list(unfinished):
+        yield from finish(stream)
 
 
 class _Chain:
@@ -92,7 +146,7 @@ class _Chain:
         return totals + np.maximum.accumulate(leads, axis=1)
 
 
-def _costs(graph: Graph, scale: TimeScale, edit: Edit) -> Floats:
+def _costs(graph: Graph, duration_ns: Floats, scale: TimeScale, edit: Edit) -> Floats:
     dispatch = scale.dispatch * edit.dispatch
     host = (
         graph.dispatch_ns * dispatch
@@ -101,19 +155,21 @@ def _costs(graph: Graph, scale: TimeScale, edit: Edit) -> Floats:
     )
     latency = graph.latency_ns * dispatch + graph.delay_ns * scale.plain * edit.gap
     # Kernels can overlap their predecessor's tail, which shows as a negative gap, but never by more than they last.
-    duration = graph.duration_ns * scale.gpu * edit.duration
+    duration = duration_ns * scale.gpu * edit.duration
     # A gap too long to be the cost of starting a kernel has an unknown cause, so no fix shortens the rest of it.
     changed = graph.gap_ns + graph.gap_ns.clip(max=MAX_GAP_NS) * (edit.gap - 1)
     gap = np.where(graph.gap_ns < 0, np.maximum(graph.gap_ns * scale.gpu, -duration), changed * scale.gpu)
     return np.stack([host, latency, gap, duration, np.broadcast_to(edit.waits, len(graph))])
 
 
-def _segments(graph: Graph) -> list[tuple[int, int, int, int]]:
+def _segments(graph: Graph, joined: list[int]) -> list[tuple[int, int, int, int]]:
     """Return the runs of launches on one stream that depend only on each other and on earlier segments.
 
-    Each is its first row, the row past its last, and the first row's `after` and `stream`.
+    Each is its first row, the row past its last, and the first row's `after` and `stream`. A call that is joined to
+    other ranks ends its segment.
     """
     opens = graph.is_wait | (graph.after != NONE) | (graph.stream != np.r_[NONE, graph.stream[:-1]])
+    opens[[row + 1 for row in joined if row + 1 < len(graph)]] = True
     limited = np.flatnonzero(graph.slot != NONE)
     if len(limited):
         opens[:: int((limited - graph.slot[limited]).min())] = True

@@ -13,6 +13,26 @@ class Rank(Struct, kw_only=True):
     exposed_ms: float
     waiting_ms: float | None  # inside collectives, for a slower rank; None where collectives cannot be matched
     peak_memory_bytes: int | None
+    stage: int | None = None  # in its pipeline
+    lateness_ms: list[float | None] = []  # in each of Ranks.steps: how much less it waited than the median rank
+    replay_error: float | None = None  # of the unchanged joined replay, where this rank is in it
+
+
+class Group(Struct, kw_only=True):
+    """This gives a process group's time, as the mean of its ranks. Hidden and exposed time add up to the total, and
+    so do waiting and transfer."""
+
+    name: str | None  # None for all the calls whose group the trace does not name
+    description: str | None
+    parallelism: list[str]  # as in Ranks
+    size: int | None
+    ranks: list[int]  # those that the run holds
+    calls_per_step: float
+    total_ms: float
+    hidden_ms: float
+    exposed_ms: float
+    waiting_ms: float | None  # None where its calls cannot be matched, as is the next
+    transfer_ms: float | None
 
 
 class Collective(Struct, kw_only=True):
@@ -25,6 +45,8 @@ class Collective(Struct, kw_only=True):
     ms_per_call: float  # on the rank that came last, which did not wait
     waiting_ms_per_call: float | None  # on the analysed rank
     bus_gb_s: float | None  # comparable with the link's speed
+    group: str | None = None  # the process group's name
+    link_gb_s: float | None = None  # what the link gives at this size, where that is known
 
 
 class Ranks(Struct, kw_only=True):
@@ -34,6 +56,10 @@ class Ranks(Struct, kw_only=True):
     summary: str
     ranks: list[Rank]
     collectives: list[Collective]  # by their time in a step
+    parallelism: list[str] = []  # of ddp, fsdp, tensor, pipeline, expert and context
+    groups: list[Group] = []  # most exposed first
+    steps: list[int] = []  # the steady steps in which the ranks were compared, counted from 1
+    caveats: list[str] = []  # what the run cannot tell
 
 
 class Memory(Struct, kw_only=True):

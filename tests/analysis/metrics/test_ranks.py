@@ -11,7 +11,7 @@ from tests.shared import shared
 ALL_REDUCE = {"Collective name": "allreduce", "In msg nelems": 25_000_000, "dtype": "Float", "Group size": 4}
 
 
-def world(folder, compute_us, transfer_us=1000):
+def world(folder, compute_us, transfer_us=1000, elements=25_000_000):
     """Every rank computes and then reduces, which ends `transfer_us` after the slowest has arrived."""
     for rank, own in enumerate(compute_us):
 
@@ -20,7 +20,7 @@ def world(folder, compute_us, transfer_us=1000):
             machine.launch(
                 "ncclDevKernel_AllReduce",
                 max(compute_us) - own + transfer_us,
-                **ALL_REDUCE | {"Group size": len(compute_us)},
+                **ALL_REDUCE | {"Group size": len(compute_us), "In msg nelems": elements},
             )
 
         Machine(distributedInfo={"rank": rank, "world_size": len(compute_us)}).run(step).save(folder / f"{rank}.json")
@@ -52,7 +52,7 @@ def test_bus_bandwidth_leaves_out_the_waiting(tmp_path):
 
 
 def test_even_ranks_have_exposed_communication_and_no_straggler(tmp_path):
-    report = world(tmp_path, [4000] * 4, transfer_us=3000)
+    report = world(tmp_path, [4000] * 4, transfer_us=3000, elements=150_000_000)
     assert [found.cause for found in report.findings] == ["exposed_communication"]
     assert report.findings[0].speedup_range[1] == pytest.approx(7 / 4, rel=0.01)
 

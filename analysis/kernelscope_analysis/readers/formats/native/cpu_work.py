@@ -6,6 +6,7 @@ import numpy as np
 
 from kernelscope_analysis.metrics.nesting import Nest
 from kernelscope_analysis.profile import ABSENT, INLINE_WAIT, Calls, GpuWork, Ints, Mask, Profile, RangeKind, Work
+from kernelscope_analysis.readers.formats.native import gloo
 
 # Views, allocations and bookkeeping, which touch no data.
 _NO_WORK = re.compile(
@@ -46,6 +47,7 @@ def from_operators(profile: Profile) -> None:
         name=np.repeat(strings.codes(["Operator call", INLINE_WAIT]), count),
         thread=np.tile(ranges.thread, 2),
     )
+    gloo.add_communication(profile)
 
 
 def _whole_calls(profile: Profile) -> Ints:

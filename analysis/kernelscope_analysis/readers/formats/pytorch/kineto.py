@@ -6,6 +6,7 @@ and the annotations that are repeated on GPU rows add nothing to those, and are 
 
 import re
 from collections import defaultdict
+from collections.abc import Sequence
 from decimal import Decimal
 from itertools import compress
 from typing import Any, TypeVar
@@ -13,7 +14,6 @@ from typing import Any, TypeVar
 import msgspec
 import numpy as np
 
-from kernelscope_analysis.dtypes import dtype_of
 from kernelscope_analysis.profile import (
     ABSENT,
     Calls,
@@ -27,8 +27,13 @@ from kernelscope_analysis.profile import (
     Work,
 )
 from kernelscope_analysis.readers.files.source import Source
-from kernelscope_analysis.readers.formats.pytorch import kineto_counters, kineto_header
-from kernelscope_analysis.readers.formats.pytorch.kineto_schema import NO_SIZE, NULL, Args, KinetoEvent
+from kernelscope_analysis.readers.formats.pytorch import (
+    kineto_collectives,
+    kineto_counters,
+    kineto_header,
+    kineto_merged,
+)
+from kernelscope_analysis.readers.formats.pytorch.kineto_schema import NO_SIZE, NULL, KinetoEvent
 from kernelscope_analysis.readers.parsing.columns import (
     Memo,
     TableBuilder,
@@ -82,16 +87,24 @@ def recognises(source: Source) -> bool:
 def read(source: Source) -> list[Profile]:
     stamps = re.findall(rb'"ts"\s*:\s*(\d{1,20})', source.head)[:1000]
     on_epoch_clock = any(int(stamp) > _EXACT_FLOAT_US for stamp in stamps)
-    stream: EventStream[Any] = EventStream(source, KinetoEvent[Decimal] if on_epoch_clock else KinetoEvent[float])
-    tables = _Tables(Profile(format=FORMAT, source=source.name))
+    is_merged = kineto_merged.is_merged(source)
+    event: Any = kineto_merged.MergedEvent if is_merged else KinetoEvent
+    stream: EventStream[Any] = EventStream(source, event[Decimal if on_epoch_clock else float])
+    by_rank: dict[kineto_merged.Label, _Tables] = defaultdict(
+        lambda: _Tables(Profile(format=FORMAT, source=source.name))
+    )
     for events in stream:
-        tables.add(events)
-    profile = tables.finish()
-    profile.warnings += stream.warnings
-    if tables.has_counters:
-        profile.counters = kineto_counters.read(source)
-    kineto_header.describe(profile, stream.header)
-    return [profile]
+        for label, own in (kineto_merged.by_label(events) if is_merged else {0: events}).items():
+            by_rank[label].add(own)
+            kineto_merged.check_count(len(by_rank), source)
+    profiles = [tables.finish() for tables in list(by_rank.values()) or [by_rank[0]]]
+    profiles[0].warnings += stream.warnings
+    if any(tables.has_counters for tables in by_rank.values()):
+        profiles[0].counters = kineto_counters.read(source)
+    for profile, rank in zip(profiles, kineto_merged.ranks_of(list(by_rank)), strict=True):
+        kineto_header.describe(profile, stream.header)
+        profile.rank = rank if is_merged else profile.rank
+    return profiles
 
 
 class _Tables:
@@ -99,6 +112,7 @@ class _Tables:
         self.profile = profile
         self.gpu, self.calls = TableBuilder(GpuWork), TableBuilder(Calls)
         self.ranges, self.memory = TableBuilder(Ranges), TableBuilder(MemorySamples)
+        self.collectives = kineto_collectives.Records(profile)
         self.call_ids: list[Ints] = [np.zeros(0, np.int64)]
         self.without_times = 0
         self.has_counters = False
@@ -111,7 +125,7 @@ class _Tables:
         self.launch = Memo(_launch)
         self.kind_of_copy = Memo(lambda name: (_DIRECTIONS.get(name[7:11], ABSENT), _pageable(name)))
 
-    def add(self, events: list[KinetoEvent]) -> None:
+    def add(self, events: Sequence[KinetoEvent]) -> None:
         by_category = defaultdict(list)
         for event in events:
             if event.ph == "X":
@@ -153,13 +167,14 @@ class _Tables:
         if work == Work.COPY:
             kinds = np.array([self.kind_of_copy[e.name] for e in events]).reshape(-1, 2)
             columns |= {"direction": kinds[:, 0], "pageable": kinds[:, 1]}
+        self.collectives.add(events, times)
         self.gpu.add(
             start_ns=np.where(times["start_ns"] == 0, ABSENT, times["start_ns"]),
             duration_ns=times["duration_ns"],
             name=integers([name[e.name or "unnamed kernel"] for e in events]),
             work=work,
             call=integers([a.correlation for a in args]),
-            bytes=integers([_collective_bytes(a) if a.collective else a.bytes for a in args]),
+            bytes=integers([kineto_collectives.size_of(a) if a.collective else a.bytes for a in args]),
             registers=integers([a.registers for a in args]),
             shared_bytes=integers([a.shared_bytes for a in args]),
             collective=integers([self.text[a.collective] if a.collective else ABSENT for a in args]),
@@ -187,6 +202,8 @@ class _Tables:
             stack=integers([self.text[stack] for stack in stacks]) if any(stacks) else ABSENT,
             **times,
         )
+        if kineto_collectives.RECORD in name:
+            self.collectives.add(events, times)
 
     def _add_memory(self, events: list[Any]) -> None:
         on_gpu = [e for e in events if e.args.device_type == 1 and e.args.allocated >= 0 and _is_time(e.ts)]
@@ -204,7 +221,9 @@ class _Tables:
         profile.ranges.kind = _refined_kinds(profile)
         if self.without_times:
             profile.warnings.append(without_times(self.without_times, profile.source))
-        return finish_timeline(profile, np.concatenate(self.call_ids))
+        call_ids = np.concatenate(self.call_ids)
+        profile.collectives = self.collectives.finish(call_ids)
+        return finish_timeline(profile, call_ids)
 
 
 def _is_time(microseconds: Any) -> bool:
@@ -228,11 +247,6 @@ def _parse(raw: bytes, kind: Any, default: Value) -> Value:
 
 def _pageable(copy_name: str) -> int:
     return 1 if "Pageable" in copy_name else 0 if "Pinned" in copy_name else ABSENT
-
-
-def _collective_bytes(args: Args) -> int:
-    dtype = dtype_of(args.dtype)
-    return min(max(args.in_elements, args.out_elements) * dtype.size, 2**62) if dtype else ABSENT
 
 
 def _refined_kinds(profile: Profile) -> Ints:

@@ -35,6 +35,12 @@ class Args(Struct, frozen=True, gc=False):
     out_elements: Id = field(name="Out msg nelems", default=0)
     dtype: str = ""
     group_size: Id = field(name="Group size", default=ABSENT)
+    group: str | int = field(name="Process Group Name", default="")
+    members: str | list[int] = field(name="Process Group Ranks", default="")
+    description: str = field(name="Process Group Description", default="")
+    group_sequence: Id = field(name="Seq", default=ABSENT)
+    source: Id = field(name="Src Rank", default=ABSENT)
+    destination: Id = field(name="Dst Rank", default=ABSENT)
     device_type: Id = field(name="Device Type", default=0)
     device_id: Id = field(name="Device Id", default=ABSENT)
     allocated: Id = field(name="Total Allocated", default=ABSENT)

@@ -1,0 +1,1 @@
+"""These rules find what holds up a job on several GPUs."""
