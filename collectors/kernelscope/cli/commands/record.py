@@ -27,6 +27,7 @@ from kernelscope.cli.text import printable
     "program that does not call `profile` gets a recorder injected.",
 )
 @click.option("--let-run", is_flag=True, help="Let a PyTorch program run to its end, after its steps are recorded.")
+@click.option("--memory", is_flag=True, help="Add a PyTorch program's memory snapshot, and one if it runs out.")
 @click.option(
     "--wait",
     type=click.IntRange(1),
@@ -61,6 +62,7 @@ def command(
     output: Path,
     timeline: str,
     let_run: bool,
+    memory: bool,
     wait: int,
     top: int,
     clock_control: str,
@@ -90,6 +92,7 @@ def command(
         top=top,
         clock_control=clock_control,
         let_run=let_run,
+        memory=memory,
         wait=wait,
         verbose=verbose,
     )

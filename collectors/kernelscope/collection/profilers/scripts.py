@@ -8,6 +8,7 @@ from pathlib import Path
 
 from kernelscope.collection.profilers.runner import Capture, Runner, written
 from kernelscope.collection.recording.progress import WINDOW_SECONDS, Progress, RecordingOptions
+from kernelscope.collection.recording.snapshots import FAILURE_SUFFIX
 from kernelscope.collection.recording.tracing import COLLECTING_FOLDER
 from kernelscope.harness.injection import injected
 
@@ -105,8 +106,10 @@ class Script:
 
 
 def first_recording(folder: Path, capture: Capture) -> Capture:
-    """Adds each rank's first bundle in the folder to the capture."""
+    """Adds each rank's first bundle in the folder to the capture, and any snapshots of running out of memory."""
     saved = sorted(written(folder, "**/*.zip"), key=lambda path: -path.stat().st_mtime_ns)
+    capture.files += (failures := [path for path in saved if path.name.endswith(FAILURE_SUFFIX)])
+    saved = [path for path in saved if path not in failures]
     first = {path.name if path.parent != folder else "": path for path in saved}
     capture.files += sorted(first.values())
     if len(saved) > len(first):

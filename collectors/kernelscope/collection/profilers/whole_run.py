@@ -13,6 +13,7 @@ from kernelscope.collection.profilers.ncu import LAUNCHES_PER_KERNEL
 from kernelscope.collection.profilers.output import QuietRunner
 from kernelscope.collection.profilers.runner import Capture, Runner
 from kernelscope.collection.recording.progress import RecordingOptions
+from kernelscope.collection.recording.snapshots import RECORD_MEMORY
 from kernelscope.collection.recording.tracing import COLLECTING_FOLDER
 from kernelscope.gpus.watch import Watch
 
@@ -33,6 +34,7 @@ class RecordRequest:
     let_run: bool
     wait: float
     verbose: bool
+    memory: bool = False
 
 
 def record(request: RecordRequest, tell: Callable[[str], None], progress: Callable[[str, float], None]) -> int:
@@ -40,20 +42,21 @@ def record(request: RecordRequest, tell: Callable[[str], None], progress: Callab
     gpu, command = visible_gpu(), request.command
     max_launches = LAUNCHES_PER_KERNEL * max(request.top, 1)
     runner = QuietRunner(lambda count: progress(f"Launch {count}", min(count / max_launches, 1)), request.verbose)
+    in_program = _with_memory_history(runner) if request.memory else runner
     manifest = bundles.Manifest(environment=environment.of_machine(gpu))
     manifest.calibration = calibration.load(gpu.key) if gpu else None
     with TemporaryDirectory(prefix="kernelscope-") as scratch:
         folder, timeline, script = Path(scratch), Capture(), None
         if request.timeline == "program" or (request.timeline == "auto" and calls_profile(command)):
             tell("Taking a timeline, with the program's own `kernelscope.profile`")
-            timeline = _own_timeline(command, folder / "program", runner)
+            timeline = _own_timeline(command, folder / "program", in_program)
         elif request.timeline == "auto" and scripts.may_be_python(command):
             tell("Taking a timeline, once the program's steps are steady")
             options = RecordingOptions(
                 folder=str(folder / "program"), has_gpu=bool(gpu), let_run=request.let_run, wait=request.wait
             )
             script = scripts.Script(command, options, os.environ.get("PYTHONPATH", ""))
-            timeline = script.take_timeline(runner, tell)
+            timeline = script.take_timeline(in_program, tell)
             script = None if script.progress and script.progress.calls_profile else script
         elif not gpu:
             raise NothingRecorded(_NO_GPU)
@@ -99,6 +102,10 @@ def calls_profile(command: Sequence[str]) -> bool:
 def visible_gpu() -> gpus.Gpu | None:
     """Returns the GPU that a program takes by default."""
     return next(iter(gpus.visible()), None)
+
+
+def _with_memory_history(runner: Runner) -> Runner:
+    return lambda command, variables: runner(command, {RECORD_MEMORY: "1", **variables})
 
 
 def _own_timeline(command: Sequence[str], folder: Path, runner: Runner) -> Capture:

@@ -14,6 +14,7 @@ from kernelscope import revision
 from kernelscope.collection import bundles
 from kernelscope.collection.recording import ranks
 from kernelscope.collection.recording.messages import logger, tell
+from kernelscope.collection.recording.snapshots import FAILURE_SUFFIX
 from kernelscope.collection.recording.tracing import COLLECTING_FOLDER
 
 UPLOAD_ATTEMPTS = 3  # the job's end waits for them
@@ -52,7 +53,7 @@ class BundleDelivery:
     def save_failure(self, write: Callable[[Path], Path]) -> None:
         """Saves the snapshot of a failed allocation beside the bundle, or in its stead. A later one replaces it."""
         is_first, bundle = self._failure is None, self.path or self._choose_path()
-        self._failure = write(self._failure or bundle.with_name(f"{bundle.stem}-out-of-memory.zip"))
+        self._failure = write(self._failure or bundle.with_name(bundle.stem + FAILURE_SUFFIX))
         self.path = self.path or self._failure
         if is_first and not self._is_quiet:
             tell(f"the GPU ran out of memory. For the cause: kernelscope analyze {shlex.quote(str(self._failure))}")

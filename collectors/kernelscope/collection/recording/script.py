@@ -9,8 +9,8 @@ from typing import Any
 
 import torch
 
-from kernelscope.collection.recording import ranks
-from kernelscope.collection.recording.delivery import Destination
+from kernelscope.collection.recording import ranks, snapshots
+from kernelscope.collection.recording.delivery import BundleDelivery, Destination
 from kernelscope.collection.recording.messages import tell
 from kernelscope.collection.recording.progress import Progress, RecordingOptions
 from kernelscope.collection.recording.recorder import Recorder
@@ -34,6 +34,9 @@ class ScriptRecorder(StepFinder):
 
     def install(self) -> None:
         atexit.register(self._on_exit)
+        if not self._options.counter_seconds:  # memory can run out before any step ends
+            delivery = BundleDelivery(Destination(self._options.folder, None, {}))
+            snapshots.start_with_cuda(delivery.save_failure)
         if self._options.window_after is not None:
             self._window.open_after(self._options.window_after, self._options.has_gpu)
             return

@@ -86,7 +86,7 @@ class Session:
             tell("another profiler runs this program, so steps and modules were marked for it, and nothing is saved.")
             return None
         if not (self._trace and self._device and self._has_traced_step):
-            if self._memory and self._memory.has_failed:
+            if self._memory and self._memory.has_run_out():
                 return None
             plan = self._plan
             needed = plan.warmup + (USUAL_TIMED if plan.timed is None else plan.timed) + plan.settling + plan.traced
