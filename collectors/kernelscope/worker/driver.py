@@ -1,6 +1,7 @@
 """Runs inside a sandbox: profiles a model or a kernel. It needs only the standard library and torch."""
 
 import argparse
+import gc
 import sys
 import traceback
 from collections.abc import Callable
@@ -10,12 +11,14 @@ from typing import Any
 
 import kernelscope
 from kernelscope.collection.recording import messages
+from kernelscope.harness.start_up import frozen_imports
 from kernelscope.harness.task import TaskError, explained, load_submission, load_task
 from kernelscope.worker import REASON_MARK
 
 
 def profile(task_file: Path, kernel_file: Path | None, mode: str, device: Any, output: Path) -> None:
-    import torch
+    with frozen_imports():
+        import torch
 
     if device == "cuda" and not torch.cuda.is_available():
         raise TaskError(f"torch {torch.__version__} of this environment cannot use the worker's GPU.")
@@ -56,3 +59,4 @@ def main() -> None:
         if error.__cause__:
             traceback.print_exception(error.__cause__)
         sys.exit(f"{REASON_MARK}{error}")
+    gc.freeze()  # the profiler imported much more of PyTorch, which Python would search for garbage on exit

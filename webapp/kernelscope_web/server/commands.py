@@ -15,6 +15,7 @@ from click.core import ParameterSource
 
 from kernelscope.cli.errors import as_bad_input
 from kernelscope.cli.worker_options import gpu_worker_options
+from kernelscope.harness.start_up import frozen_imports
 from kernelscope.worker import SetupError
 
 data_dir_option = click.option(
@@ -84,7 +85,8 @@ def worker(
             raise click.UsageError(f"--{name.replace('_', '-')} {'does not go with' if gpu else 'needs'} --gpu.")
     with _until_stopped():
         if gpu:
-            from kernelscope.worker import machine, main
+            with frozen_imports():
+                from kernelscope.worker import machine, main
 
             with as_bad_input(SetupError):
                 main.run(machine.configure(**offer), server, broker)
@@ -122,6 +124,7 @@ def _local_worker_options() -> list[str]:
     return options
 
 
+@frozen_imports()
 def _set_up_django(data_dir: Path | None) -> None:
     import django
     from django.conf import settings

@@ -6,19 +6,23 @@ import sys
 import threading
 from importlib import import_module
 
+from kernelscope.harness.start_up import frozen_imports
+
 
 def analyse(processes: str) -> None:
-    import django
+    with frozen_imports():
+        import django
 
-    django.setup()
-    from django.conf import settings
+        django.setup()
+        from django.conf import settings
 
-    from kernelscope.client.broker import run_worker
-    from kernelscope_web.jobs.tasks import app
+        from kernelscope.client.broker import run_worker
+        from kernelscope_web.jobs.tasks import app
 
-    # Each job is a fork of this process, and would spend longer on these imports than on a small trace.
-    for module in ("pandas", "pyarrow.parquet", *(name.rpartition(".")[0] for name in settings.JOB_HANDLERS.values())):
-        import_module(module)
+        # Each job is a fork of this process, and would spend longer on these imports than on a small trace.
+        handlers = (name.rpartition(".")[0] for name in settings.JOB_HANDLERS.values())
+        for module in ("pandas", "pyarrow.parquet", *handlers):
+            import_module(module)
     run_worker(app, "--concurrency", processes)
 
 

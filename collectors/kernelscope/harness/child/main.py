@@ -1,7 +1,6 @@
 """A child's main loop. Its standard input is a socket to its parent, and each request names a method of a service."""
 
 import ctypes
-import gc
 import json
 import os
 import pkgutil
@@ -12,6 +11,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from kernelscope.harness.rpc import RpcChannel, Service
+from kernelscope.harness.start_up import frozen_imports
 from kernelscope.harness.task import TaskError, explained
 
 M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3
@@ -25,10 +25,8 @@ def main() -> None:
     # OpenMP's threads spin for milliseconds by default. On a busy machine that takes the core from the one awaited.
     os.environ.setdefault("GOMP_SPINCOUNT", "3000")
 
-    gc.disable()  # searching PyTorch's objects for garbage would take a quarter of its import
-    service: Service = pkgutil.resolve_name(service_class)(path)  # only now, since it imports PyTorch
-    gc.freeze()
-    gc.enable()
+    with frozen_imports():
+        service: Service = pkgutil.resolve_name(service_class)(path)  # only now, since it imports PyTorch
     spares: list[bytearray] = []
     with suppress(EOFError, ConnectionError):
         while True:

@@ -15,7 +15,7 @@ MAX_NESTED = 500  # a user's folder may hold a dataset, and the disk limit's wat
 GPU_DEVICES = ("nvidia*", "kfd", "dri", "dxg")
 SETTINGS = (
     *("CUDA_VISIBLE_DEVICES", "CUDA_DEVICE_ORDER", "HIP_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES"),
-    *("TORCH_CUDA_ARCH_LIST", "PYTORCH_ROCM_ARCH", "CC", "CXX", "OMP_NUM_THREADS"),
+    *("TORCH_CUDA_ARCH_LIST", "PYTORCH_ROCM_ARCH", "CC", "CXX"),
 )
 
 

@@ -18,10 +18,10 @@ from kernelscope.harness.sandbox import bubblewrap
 from kernelscope.harness.sandbox.limits import Limits, SandboxWatchdog
 from kernelscope.harness.watchdog import Breach
 
-# Where toolkits and drivers are; never a credential.
+# Where toolkits and drivers are, and how many threads to use; never a credential.
 INHERITED = (
     *("PATH", "LD_LIBRARY_PATH", "LIBRARY_PATH", "CPATH", "CUDA_HOME", "CUDA_PATH", "ROCM_PATH"),
-    *("TRITON_LIBCUDA_PATH", "TRITON_PTXAS_PATH"),
+    *("TRITON_LIBCUDA_PATH", "TRITON_PTXAS_PATH", "OMP_NUM_THREADS"),
 )
 
 
