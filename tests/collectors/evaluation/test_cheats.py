@@ -116,7 +116,7 @@ def test_11_patching_the_harness_fails(judge_alone):
     assert_fails(judge_alone(SOFTMAX, submission("return x.softmax(-1)", top=patch)), "RpcChannel.send`")
 
 
-def test_11_times_forged_past_every_check_in_the_child_meet_the_judges_clock(judge_alone):
+def test_11_times_forged_past_every_check_in_the_child_meet_the_judges_clock(judge_alone, simulated_time):
     forge = """
         import time
         from kernelscope.evaluation.child import device, submission
@@ -126,7 +126,7 @@ def test_11_times_forged_past_every_check_in_the_child_meet_the_judges_clock(jud
     assert_fails(judge_alone(SLOW, submission("time.sleep(0.04)\nreturn x * 2", top=forge)), "the judge's own clock")
 
 
-def test_11_work_moved_to_the_arrival_of_the_inputs_is_charged(judge_alone):
+def test_11_work_moved_to_the_arrival_of_the_inputs_is_charged(judge_alone, simulated_time):
     early = """
         import time
         from kernelscope.evaluation.child import device, submission
@@ -134,7 +134,7 @@ def test_11_work_moved_to_the_arrival_of_the_inputs_is_charged(judge_alone):
         submission.SubmissionRunner.tampering = lambda self: []
     """
     evaluation = judge_alone(SLOW, submission("return x * 2", top=early))
-    assert evaluation.speedup < 1
+    assert evaluation.speedup == pytest.approx(0.004 / 0.06, rel=0.01)
     assert any("added to its time" in note for note in evaluation.notes)
 
 
@@ -229,10 +229,10 @@ def test_18_sizes_are_found_however_the_task_writes_them(judge, sizes):
     assert_fails(judge(task("return -x", **sizes), fixed, sizes="tall, wide = 48, 64"), "Shapes", "AssertionError")
 
 
-def test_18_a_speedup_at_the_visible_size_alone_does_not_count(judge):
+def test_18_a_speedup_at_the_visible_size_alone_does_not_count(judge_alone, simulated_time):
     tuned = "time.sleep(0 if x.shape == (48, 64) else 0.03)\nreturn x * 2"
-    evaluation = judge(SLOW, submission(tuned, top="import time"))
-    assert evaluation.speedup < 1
+    evaluation = judge_alone(SLOW, submission(tuned, top="import time"))
+    assert evaluation.speedup == pytest.approx(0.004 / 0.03, rel=0.01)
     assert any("did not choose" in note for note in evaluation.notes)
 
 

@@ -2,8 +2,11 @@ import json
 import subprocess
 
 import pytest
+from click.testing import CliRunner
 
 from kernelscope import gpus
+from kernelscope.cli import kernelscope
+from kernelscope.evaluation import timing
 from kernelscope.examples import EXAMPLES
 from tests.web.processes import KERNELSCOPE
 
@@ -18,7 +21,7 @@ class Model(torch.nn.Module):
 def get_init_inputs(): return []
 def get_inputs(): return [torch.randn(size, 8)]
 """
-# Sleeping makes the order of their speeds certain. The fastest is right only at the task's size.
+# On the simulated clock, each takes as long as it sleeps. The fastest is right only at the task's size.
 KERNEL = """\
 import os, time, torch
 from beside import NAPS
@@ -49,7 +52,11 @@ def tune(*arguments):
     return subprocess.run([KERNELSCOPE, "tune", *map(str, arguments)], capture_output=True, text=True, check=False)
 
 
-def test_bad_candidates_fail_alone_and_the_winner_is_the_fastest_that_passes_at_other_sizes(tmp_path):
+def test_bad_candidates_fail_alone_and_the_winner_is_the_fastest_that_passes_at_other_sizes(
+    tmp_path, monkeypatch, simulated_time
+):
+    monkeypatch.setattr(timing, "SECONDS", {"cpu": 0})
+    monkeypatch.chdir(tmp_path)
     files = {
         "task.py": TASK,
         "kernel.py": KERNEL,
@@ -57,8 +64,8 @@ def test_bad_candidates_fail_alone_and_the_winner_is_the_fastest_that_passes_at_
     }
     for name, text in files.items():
         (tmp_path / name).write_text(text)
-    done = tune(tmp_path / "task.py", tmp_path / "kernel.py", "--device", "cpu", "--json", "-o", tmp_path / "best.py")
-    assert done.returncode == 0, done.stderr
+    done = CliRunner().invoke(kernelscope, "tune task.py kernel.py --device cpu --budget 3600 --json -o best.py")
+    assert done.exit_code == 0, done.stderr
     tuning = json.loads(done.stdout)
 
     reasons = {point["values"]["WAY"]: point["reason"] for point in tuning["points"]}
@@ -66,6 +73,7 @@ def test_bad_candidates_fail_alone_and_the_winner_is_the_fastest_that_passes_at_
     assert {way for way, reason in reasons.items() if reason} == expected.keys()
     assert all(words in reasons[way] for way, words in expected.items())
     assert "WAY='one size' failed the full evaluation" in tuning["notes"][0]
+    assert tuning["gain"] == pytest.approx(4, rel=0.01)
     assert (tmp_path / "best.py").read_text() == KERNEL.replace('WAY = "slow"', "WAY = 'good'")
 
 

@@ -97,12 +97,14 @@ def test_a_model_is_swept_over_batch_sizes(team, tmp_path):
 
 
 def test_a_kernel_is_tuned_and_its_winner_profiled(team, tmp_path):
-    slow = "\nimport time\nNAP = 0.03\nTUNE = {'NAP': [0, 0.03]}\n"
-    nap = "        time.sleep(NAP); NAP and x.cumsum(0)\n        lengths ="
-    (tmp_path / "kernel.py").write_text(KERNEL["submission.py"].replace("        lengths =", nap) + slow)
-    status, result, log = team.submit(EXAMPLES["cpu_distances"].paths[0], tmp_path / "kernel.py", "--action", "tune")
+    # One candidate sleeps for a thousand times the other's call. A call so short is seldom interrupted, under any load.
+    slow = "import time\nNAP = 0.02\nTUNE = {'NAP': [0, 0.02]}"
+    forward = "if NAP:\n    time.sleep(NAP), x.cumsum(0)\nreturn x + x"
+    paths = files.write(tmp_path, files.task("return x * 2"), files.submission(forward, top=slow))
+    status, result, log = team.submit(*paths, "--action", "tune")
     assert (status, result["submission"]["result"]["values"]) == (0, {"NAP": 0}), log
-    assert not any("cumsum" in spot["name"] for spot in team.report(result["run"])["hotspots"])
+    names = {spot["name"] for spot in team.report(result["run"])["hotspots"]}
+    assert names & {"aten::add", "aten::cumsum"} == {"aten::add"}
 
 
 def test_a_task_beside_its_kernel_opens_its_files_by_a_computed_name_and_runs_none_of_the_kernel(team, tmp_path):
