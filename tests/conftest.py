@@ -3,10 +3,13 @@
 import gc
 import os
 import sys
+from tempfile import TemporaryDirectory
 
 import pytest
 from hypothesis import HealthCheck, settings
 
+from kernelscope.harness.start_up import frozen_imports
+from tests import templates
 from tests.shared import NO_SHARED
 
 # These start a server, a browser or PyTorch.
@@ -14,6 +17,9 @@ SLOW_FIXTURES = {"processes", "server", "team", "browser", "judge", "judge_alone
 
 # The tests already use every core, and the idle threads of OpenMP and OpenBLAS spin. Child processes inherit this.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
+
+# Django's queries make many short-lived objects, and by default every 700 new ones start a search for garbage.
+gc.set_threshold(50_000)
 
 # Hypothesis would otherwise fail a test for being slow, as any test is on a busy machine.
 settings.register_profile(
@@ -31,6 +37,10 @@ def pytest_addoption(parser):
 
 
 def pytest_configure(config):
+    if not hasattr(config, "workerinput"):  # xdist's workers inherit it
+        folder = TemporaryDirectory(prefix="kernelscope-templates-")
+        config.add_cleanup(folder.cleanup)
+        os.environ[templates.FOLDER_VARIABLE] = folder.name
     if config.getoption("fast"):
         sys.modules["torch"] = None  # so that the same tests run whether or not it is installed
 
@@ -58,12 +68,8 @@ def pytest_collection_modifyitems(config, items):
 @pytest.hookimpl(wrapper=True)
 def pytest_collection():
     """Collecting imports Django and PyTorch, whose objects the garbage collector need never search."""
-    gc.disable()
-    try:
+    with frozen_imports():
         return (yield)
-    finally:
-        gc.freeze()
-        gc.enable()
 
 
 def _fail_if_skipped_in_ci(report, config):

@@ -132,7 +132,7 @@ def test_the_database_migrates_and_answers_as_it_did(release, processes, engine)
     before = row_counts(database)
     del before["sqlite_sequence"]
     if engine == "postgres":
-        processes.use_postgres()
+        processes.use_postgres(migrated=False)
         code = f"import runpy; runpy.run_path({postgres.__file__!r})['copy_from']({str(database)!r})"
         copied = processes.run("manage", "--data-dir", data, "shell", "--command", code)
         assert copied.returncode == 0, copied.stderr

@@ -3,6 +3,7 @@ import io
 import pytest
 from django.contrib.contenttypes.management import create_contenttypes
 from django.core.files import File
+from django.db import connection
 from django.db.models.signals import post_migrate
 from django.test import Client
 
@@ -21,6 +22,8 @@ def django_db_modify_db_settings(django_db_modify_db_settings):
     """Django would refill two tables after every test, which takes longer than most tests do. Nothing reads them."""
     post_migrate.disconnect(dispatch_uid="django.contrib.auth.management.create_permissions")
     post_migrate.disconnect(create_contenttypes)
+    if connection.vendor == "postgresql":  # its TRUNCATE makes new files for every table and index
+        connection.ops.sql_flush = lambda style, tables, **options: [f'DELETE FROM "{table}"' for table in tables]
 
 
 @pytest.fixture

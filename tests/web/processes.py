@@ -13,7 +13,6 @@ import tempfile
 import time
 import urllib.request
 from contextlib import ExitStack, closing
-from functools import cache
 from pathlib import Path
 
 import psycopg
@@ -21,16 +20,21 @@ import pytest
 from django.core.files.uploadedfile import SimpleUploadedFile
 from django.test.client import BOUNDARY, MULTIPART_CONTENT, encode_multipart
 
+from tests.templates import copy_template
+
+ROOT = Path(__file__).parents[2]
 KERNELSCOPE = os.environ.get("KERNELSCOPE_COMMAND", str(Path(sys.executable).with_name("kernelscope")))
 PASSWORD = "a long test password"
 PATIENCE_SECONDS = 300  # only ends a test that would hang
 
 
 def wait_for(condition):
-    deadline = time.monotonic() + PATIENCE_SECONDS
+    """Asks less and less often, since a condition may be a request that costs the server time."""
+    began = time.monotonic()
     while not (result := condition()):
-        assert time.monotonic() < deadline, "gave up waiting"
-        time.sleep(0.1)
+        waited = time.monotonic() - began
+        assert waited < PATIENCE_SECONDS, "gave up waiting"
+        time.sleep(min(0.05 + waited / 20, 1))
     return result
 
 
@@ -44,12 +48,21 @@ def program(name, *folders):
     return path or pytest.skip(f"{name} is not installed")
 
 
-@cache
-def _migrated_database():
+def _migrated_sqlite(template):
     with tempfile.TemporaryDirectory() as folder, Processes(Path(folder)) as processes:
         assert processes.kernelscope("manage", "migrate").wait() == 0
         with closing(sqlite3.connect(processes.sqlite_file)) as database:
-            return database.serialize()
+            (template / processes.sqlite_file.name).write_bytes(database.serialize())
+    template.chmod(0o700)
+
+
+def _migrated_postgres(template):
+    with tempfile.TemporaryDirectory() as folder, Processes(Path(folder)) as processes:
+        postgres, files = processes.use_postgres(migrated=False)
+        assert processes.kernelscope("manage", "migrate").wait() == 0
+        postgres.send_signal(signal.SIGINT)
+        assert postgres.wait() == 0
+        shutil.copytree(files, template, dirs_exist_ok=True)
 
 
 class Processes(ExitStack):
@@ -88,11 +101,17 @@ class Processes(ExitStack):
     def kernelscope(self, command, *arguments, under=()):
         return self.start(*under, KERNELSCOPE, command, "--data-dir", str(self.folder / "data"), *arguments)
 
-    def serve(self, *arguments, under=(), migrates=False):
-        """Starts a server that has no account yet. Migrating takes seconds, so SQLite's file is normally a copy."""
-        if not (migrates or under or "DATABASE_URL" in self.env or self.sqlite_file.exists()):
-            self.sqlite_file.parent.mkdir(mode=0o700, exist_ok=True)
-            self.sqlite_file.write_bytes(_migrated_database())
+    def shorten_first_start(self):
+        """Spares a server the seconds that it takes to migrate SQLite and to hash passwords."""
+        self.env.setdefault("DJANGO_SETTINGS_MODULE", "tests.web.server_settings")
+        self.env["PYTHONPATH"] = os.pathsep.join(filter(None, [self.env.get("PYTHONPATH"), str(ROOT)]))
+        if not ("DATABASE_URL" in self.env or self.sqlite_file.exists()):
+            copy_template(_migrated_sqlite, self.sqlite_file.parent)
+
+    def serve(self, *arguments, under=(), from_scratch=False):
+        """Starts a server that has no account yet."""
+        if not from_scratch:
+            self.shorten_first_start()
         process = self.kernelscope("serve", "--port", "0", *arguments, under=under)
         link = re.compile(r"(http://\S+)(/setup/\w+/)")
         wait_for(lambda: process.poll() is not None or link.search(self.output()))
@@ -106,18 +125,26 @@ class Processes(ExitStack):
             database.execute(f"UPDATE {table} SET lease_expires_at = '2000-01-01 00:00:00' WHERE lease IS NOT NULL")
             database.commit()
 
-    def use_postgres(self):
+    def use_postgres(self, migrated=True):
+        """Returns its process and its folder."""
         debian_folders = sorted(Path("/usr/lib/postgresql").glob("*/bin"))
         initdb, postgres = program("initdb", *debian_folders), program("postgres", *debian_folders)
-        folder, port = self.enter_context(tempfile.TemporaryDirectory()), free_port()
+        folder = Path(self.enter_context(tempfile.TemporaryDirectory()))
+        if migrated:
+            copy_template(_migrated_postgres, folder)
         options = {"cwd": folder}
         if os.geteuid() == 0:  # Postgres refuses to run as root
-            shutil.chown(folder, "nobody")
+            subprocess.run(["chown", "-R", "nobody", folder], check=True)
             options["user"] = "nobody"
-        assert self.start(initdb, "-D", "data", "-U", "tests", "-E", "UTF8", "--no-locale", "-N", **options).wait() == 0
-        self.start(postgres, "-D", "data", "-h", "127.0.0.1", "-p", str(port), "-k", "", "-F", **options)
+        if not migrated:
+            assert (
+                self.start(initdb, "-D", ".", "-U", "tests", "-E", "UTF8", "--no-locale", "-N", **options).wait() == 0
+            )
+        port = free_port()
+        process = self.start(postgres, "-D", ".", "-h", "127.0.0.1", "-p", str(port), "-k", "", "-F", **options)
         wait_for(lambda: "database system is ready to accept connections" in self.output())
         self.env["DATABASE_URL"] = f"postgres://tests@127.0.0.1:{port}/postgres"
+        return process, folder
 
     def use_redis(self):
         port = free_port()
@@ -132,8 +159,9 @@ class Server:
 
     def __init__(self, process, url, setup_path):
         self.process, self.url, self.setup_path = process, url, setup_path
-        self._cookies = urllib.request.HTTPCookieProcessor()
-        self._opener = urllib.request.build_opener(urllib.request.ProxyHandler({}), self._cookies)
+        keeper = urllib.request.HTTPCookieProcessor()
+        self.cookies = keeper.cookiejar
+        self._opener = urllib.request.build_opener(urllib.request.ProxyHandler({}), keeper)
 
     def get(self, path):
         with self._opener.open(self.url + path) as response:
@@ -145,7 +173,7 @@ class Server:
             return response.url.removeprefix(self.url)
 
     def send(self, path, /, **fields):
-        token = next(cookie.value for cookie in self._cookies.cookiejar if "csrf" in cookie.name)
+        token = next(cookie.value for cookie in self.cookies if "csrf" in cookie.name)
         headers = {"Content-Type": MULTIPART_CONTENT, "X-CSRFToken": token}
         request = urllib.request.Request(self.url + path, encode_multipart(BOUNDARY, fields), headers)
         return self._opener.open(request)

@@ -15,6 +15,7 @@ from kernelscope_web.settings import *  # noqa: E402, F403
 from kernelscope_web.settings import DATABASES  # noqa: E402
 
 PASSWORD_HASHERS = ["django.contrib.auth.hashers.MD5PasswordHasher"]
+WHITENOISE_AUTOREFRESH = True  # or each test client would begin by listing every static file
 if DATABASES["default"]["ENGINE"].endswith("sqlite3"):
     # A file, because a job's lease is renewed over a second connection.
     DATABASES["default"]["TEST"] = {"NAME": f"{_folder}/test.sqlite3"}

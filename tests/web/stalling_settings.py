@@ -4,7 +4,7 @@ import os
 import tempfile
 import threading
 
-from kernelscope_web.settings import *  # noqa: F403
+from tests.web.server_settings import *  # noqa: F403
 
 JOB_HANDLERS = {"analyze_run": "tests.web.stalling_settings.analyze_run"}
 

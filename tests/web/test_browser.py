@@ -4,6 +4,7 @@ import gzip
 import json
 import re
 import shutil
+from contextlib import contextmanager
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
@@ -20,15 +21,19 @@ from tests.web.recordings import (
 )
 
 expect.set_options(timeout=PATIENCE_SECONDS * 1000)
+# The headless shell is Chromium without its toolbar, which takes as much CPU time as the pages do.
+BROWSERS = ["chromium-headless-shell", "chromium", "chromium-browser", "google-chrome"]
+# Emulating a GPU is slow, and no page stays open for long enough to repay the optimizing compilers.
+OPTIONS = ["--disable-gpu", "--disable-software-rasterizer", "--js-flags=--no-opt --no-maglev"]
 
 
 @pytest.fixture(scope="module")
 def browser():
-    path = next(filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"])), None)
+    path = next(filter(None, map(shutil.which, BROWSERS)), None)
     if path is None:
         pytest.skip("Chromium is not on PATH")
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=path, args=["--disable-gpu"])  # emulating one is slow
+        yield playwright.chromium.launch(executable_path=path, args=OPTIONS)
 
 
 @pytest.fixture(scope="module")
@@ -39,26 +44,28 @@ def server(browser, tmp_path_factory):
         yield server
 
 
-@pytest.fixture
-def page(browser, server, request):
-    """Signed in, on a new project's page. An error in the console, or a request to another host, fails the test."""
+@contextmanager
+def watched_page(browser, server):
+    """An error in the console, or a request to another host, fails the test."""
     with browser.new_context(base_url=server.url) as context:
         page, problems = context.new_page(), []
         page.set_default_timeout(PATIENCE_SECONDS * 1000)
         page.on("pageerror", problems.append)
         page.on("console", lambda message: message.type == "error" and problems.append(message.text))
         page.on("request", lambda sent: sent.url.startswith(server.url) or problems.append(sent.url))
-        page.goto("/")
-        page.get_by_label("Username").fill("owner")
-        page.get_by_label("Password").fill(PASSWORD)
-        page.keyboard.press("Enter")
-        page.get_by_role("link", name="New project").click()
-        page.get_by_label("Name").fill(request.node.name)
-        page.get_by_role("button", name="Create project").click()
-        expect(page.get_by_text("No runs yet")).to_be_visible()
-        page.wait_for_load_state()
         yield page
     assert problems == []
+
+
+@pytest.fixture
+def page(browser, server, request):
+    """Signed in, on a new project's page."""
+    with watched_page(browser, server) as page:
+        page.context.add_cookies(
+            [{"name": each.name, "value": each.value, "url": server.url} for each in server.cookies]
+        )
+        page.goto(server.post("/projects/new/", name=request.node.name, team=1))
+        yield page
 
 
 def drop(page, files):
@@ -79,6 +86,19 @@ def drag_from_disk(page, *paths):
     data = {"items": [], "files": [str(path) for path in paths], "dragOperationsMask": 1}
     for kind in ("dragEnter", "dragOver", "drop"):
         devtools.send("Input.dispatchDragEvent", {"type": kind, "x": 200, "y": 200, "data": data})
+
+
+def test_from_signing_in_to_a_new_project(browser, server):
+    with watched_page(browser, server) as page:
+        page.goto("/")
+        page.get_by_label("Username").fill("owner")
+        page.get_by_label("Password").fill(PASSWORD)
+        page.keyboard.press("Enter")
+        page.get_by_role("link", name="New project").click()
+        page.get_by_label("Name").fill("Decoder")
+        page.get_by_role("button", name="Create project").click()
+        expect(page.get_by_text("No runs yet")).to_be_visible()
+        page.wait_for_load_state()
 
 
 def test_from_upload_to_report_to_kernel(page):

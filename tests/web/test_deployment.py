@@ -49,7 +49,7 @@ class Stack:
         self.processes = processes
         config = compose_config(processes, dotenv)
         assert config.returncode == 0, config.stderr
-        processes.use_postgres()
+        processes.use_postgres(migrated=False)
         with psycopg.connect(processes.env["DATABASE_URL"], autocommit=True) as database:
             database.execute("CREATE USER kernelscope")
             database.execute("CREATE DATABASE kernelscope OWNER kernelscope")
@@ -150,6 +150,7 @@ def test_behind_a_proxy_the_deployment_checks_are_clean_and_plain_http_is_redire
     assert checks.stdout == "System check identified no issues (0 silenced).\n", checks.stderr
 
     port = free_port()
+    processes.shorten_first_start()
     processes.kernelscope("serve", "--port", str(port), "--workers", "0")
     wait_for(lambda: "Kernelscope is running" in processes.output())
 

@@ -10,7 +10,6 @@ import subprocess
 import sys
 from contextlib import closing
 from http.client import HTTPConnection
-from pathlib import Path
 from urllib.error import HTTPError
 from urllib.request import urlopen
 
@@ -23,10 +22,7 @@ from tests.web.recordings import ELEMENTWISE, LAUNCH_BOUND, kernel_count
 
 @pytest.fixture
 def stalling(processes):
-    processes.env |= {
-        "DJANGO_SETTINGS_MODULE": "tests.web.stalling_settings",
-        "PYTHONPATH": str(Path(__file__).parents[2]),
-    }
+    processes.env["DJANGO_SETTINGS_MODULE"] = "tests.web.stalling_settings"
     return lambda: int(wait_for(lambda: re.search(r"Stalled in process group (\d+)\.", processes.output()))[1])
 
 
@@ -37,7 +33,7 @@ def is_running(group):
 
 @pytest.mark.wheel
 def test_the_demo_is_analysed_and_its_pages_are_served(processes):
-    server = processes.serve("--demo", migrates=True)
+    server = processes.serve("--demo", from_scratch=True)
     assert server.get("/healthz") == "ok\n"
     server.create_account()
 

@@ -26,7 +26,7 @@ def judge_alone(tmp_path):
     )
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="package")
 def judge(tmp_path_factory):
     """The same judge, with two children that live on from test to test, since importing torch takes seconds."""
     folder = tmp_path_factory.mktemp("files")

@@ -15,6 +15,7 @@ def test_an_invitee_joins_resets_a_password_and_makes_a_token_with_no_secret_in_
     port = free_port()
     url = f"http://127.0.0.1:{port}"
     processes.env |= {"KERNELSCOPE_URL": url, "EMAIL_URL": f"smtp://127.0.0.1:{smtp_port}"}
+    processes.shorten_first_start()
     process = processes.kernelscope("serve", "--port", str(port), "--workers", "0")
     server = Server(process, url, wait_for(lambda: re.search(r"/setup/\w+/", processes.output()))[0])
     server.create_account()
