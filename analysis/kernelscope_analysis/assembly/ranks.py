@@ -13,11 +13,10 @@ from kernelscope_analysis.metrics.collectives import RankCollectives, World
 from kernelscope_analysis.metrics.communication import ProcessGroup
 from kernelscope_analysis.metrics.grouping import groups
 from kernelscope_analysis.metrics.intervals import Intervals
-from kernelscope_analysis.metrics.parallelism import PARALLELISM
 from kernelscope_analysis.profile import ABSENT, Floats, Mask
 from kernelscope_analysis.replay.simulation import recorded_steps_ns
 from kernelscope_analysis.report import Hardware
-from kernelscope_analysis.report.ranks import Collective, Group, Rank, Ranks
+from kernelscope_analysis.report.ranks import PARALLELISM, Collective, Group, Rank, Ranks
 from kernelscope_analysis.workload.bandwidth import expected_bandwidth
 
 MAX_COLLECTIVES = 50
@@ -75,6 +74,7 @@ def _rank(rank: RankCollectives, lateness_ns: Floats, replay_error: float | None
         peak_memory_bytes=int(memory.allocated_bytes.max()) if len(memory) else None,
         stage=rank.stage,
         lateness_ms=[_known(each) for each in (lateness_ns / 1e6).round(4).tolist()],
+        late_ms=None if np.isnan(lateness_ns).all() else max(float(np.nanmean(lateness_ns)) / 1e6, 0),
         replay_error=replay_error,
     )
 
@@ -129,7 +129,9 @@ def _collectives(rank: RankCollectives, hardware: Hardware) -> list[Collective]:
         waits, first = rank.waiting_ns[same], same[0]
         own_ns = max(float((calls.duration_ns[same] - np.nan_to_num(waits)).mean()), 1)
         # An unmatched receive is mostly waiting, and says nothing of the link.
-        has_bandwidth = calls.bus_bytes[first] > 0 and not (calls.is_point_to_point[first] and np.isnan(waits).any())
+        has_bandwidth = calls.bus_bytes[first] > 0 and (
+            not calls.is_point_to_point[first] or rank.has_all_peers[same].all()
+        )
         found.append(
             Collective(
                 name=str(calls.names[first]),

@@ -35,13 +35,14 @@ _PARTS = {
 
 _ON_CPU = {
     "compute": ("Operators", "At least one operator is running."),
+    "communication": ("Communication", "A collective is running, and no operator is."),
     "idle_input": ("Waiting for input", "The program fetches a batch."),
     "idle_host": ("Between operators", "Python, PyTorch's dispatch, and any other code."),
 }
 
 
 def on_cpu(parts: list[Slice]) -> list[Slice]:
-    """Merge all but operators and input into one part, since a CPU launches and queues nothing."""
+    """Merge all but operators, communication and input into one part, since a CPU launches and queues nothing."""
     merged: dict[str, Slice] = {}
     for part in parts:
         key = part.key if part.key in _ON_CPU else "idle_host"

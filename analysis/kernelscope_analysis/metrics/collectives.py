@@ -27,6 +27,7 @@ class RankCollectives:
     calls: Communication
     waiting_ns: Floats  # for the last rank; NaN where the call could not be matched
     straggler_ns: Floats  # the part of that for which only stragglers were missing
+    has_all_peers: Mask  # every other rank of the call is matched, so none of its waiting is unknown
     clock_ns: int = 0  # what puts its times on the run's common clock
     first_step: int = 0  # the run's number for its step 0
     stage: int | None = None  # in its pipeline
@@ -166,6 +167,13 @@ def match_ranks(timelines: Sequence[Timeline], step_ms: float | None, step_range
     matches, clock_ns, first_step = match(members, timelines[0].profile.world_size or len(ranks))
     for index, (rank, waiting) in enumerate(zip(ranks, waiting_by_call(ranks, matches), strict=True)):
         rank.waiting_ns, rank.clock_ns, rank.first_step = waiting, int(clock_ns[index]), int(first_step[index])
+    others = np.bincount(matches.number)[matches.number] - 1
+    for index, rank in enumerate(ranks):
+        calls, own = rank.calls, matches.member == index
+        wanted = np.where(
+            calls.is_point_to_point, np.bincount(calls.messages.call, minlength=len(calls)), calls.group_size - 1
+        )
+        rank.has_all_peers = np.bincount(matches.call[own], others[own], len(calls)) >= wanted.clip(min=1)
     world = World(ranks, matches if len(matches) else None)
     if world.stragglers:
         punctual = ~np.isin(matches.member, [world.index(rank) for rank in world.stragglers])
@@ -190,7 +198,9 @@ def _upper_median(table: Floats) -> Floats:
 def _rank(timeline: Timeline, index: int, steps: Steps) -> RankCollectives:
     rank, calls = timeline.profile.rank, communication_of(timeline)
     unmatched = np.full(len(calls), np.nan)
-    return RankCollectives(index if rank is None else rank, timeline, steps, calls, unmatched, np.zeros(len(calls)))
+    return RankCollectives(
+        index if rank is None else rank, timeline, steps, calls, unmatched, np.zeros(len(calls)), unmatched > 0
+    )
 
 
 def _member(rank: RankCollectives, earliest_ns: int) -> Member:

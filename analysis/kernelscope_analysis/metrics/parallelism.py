@@ -10,15 +10,6 @@ from kernelscope_analysis.metrics.nesting import Nest, where_text
 from kernelscope_analysis.metrics.timeline import Timeline
 from kernelscope_analysis.profile import Ints, Mask, Strings
 
-PARALLELISM = {
-    "ddp": "DDP",
-    "fsdp": "FSDP",
-    "tensor": "tensor parallelism",
-    "pipeline": "pipeline parallelism",
-    "expert": "expert parallelism",
-    "context": "context parallelism",
-}
-
 # Megatron's names of process groups, and those of a device mesh's dimensions. The first match wins.
 _DESCRIBED = {
     "fsdp": r"dp_shard|fsdp",

@@ -1,6 +1,7 @@
 """The graph holds a few steady steps as a cycle of rows. A row launches one piece of GPU work, or waits for one."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -49,6 +50,17 @@ class Graph:
     def with_peers(self) -> list["Graph"]:
         """Return the graph of each replayed rank, by its place in the job."""
         return [self, *(self.job.peers if self.job else ())]
+
+    @cached_property
+    def own_durations_ns(self) -> list[Floats]:
+        """Return each replayed rank's durations, without the waiting that the replay works out for itself."""
+        if not (job := self.job):
+            return [self.duration_ns]
+        return [
+            each.duration_ns
+            - np.bincount(job.row, job.waiting_ns * (job.place == place), max(map(len, self.with_peers)))[: len(each)]
+            for place, each in enumerate(self.with_peers)
+        ]
 
     def pick(self, by_timeline_row: np.ndarray, for_waits: float = 0) -> np.ndarray:
         """Return a timeline column, by graph row."""

@@ -2,8 +2,9 @@
 
 import numpy as np
 
+from kernelscope_analysis.metrics.timeline import KIND_KEYS
 from kernelscope_analysis.profile import Floats
-from kernelscope_analysis.replay.edit import FACTORS, Edit
+from kernelscope_analysis.replay.edit import FACTORS, Edit, Factor
 from kernelscope_analysis.replay.graph import Graph, Job
 
 
@@ -21,12 +22,6 @@ class Arrivals:
         """Return a rank's joined calls, by their rows."""
         calls = np.flatnonzero(self._job.place == place).tolist() if self._job else []
         return {int(self._job.row[call]): call for call in calls} if self._job else {}
-
-    def without_waiting(self, place: int, duration_ns: Floats) -> Floats:
-        if not self._job:
-            return duration_ns
-        own = self._job.place == place
-        return duration_ns - np.bincount(self._job.row[own], self._job.waiting_ns[own], len(duration_ns))
 
     def add(self, cycle: int, call: int, start: Floats) -> None:
         self._start[cycle, call], self._is_known[cycle, call] = start, True
@@ -50,14 +45,28 @@ def edit_of(graph: Graph, place: int, edit: Edit) -> Edit:
     if not graph.job or not (place or edit.by_rank):
         return edit
     factors = {name: getattr(edit, name) for name in FACTORS}
-    for name, factor in factors.items():
-        if place and np.ndim(factor):
-            peer, rows = graph.job.peers[place - 1], graph.job.counterparts[place - 1]
-            factors[name] = np.append(factor, 1)[rows]
-            if name != "waits" and factor.max() > 1:
-                # What a fix adds takes the same time on every rank, however short the row is there.
-                own_ns, peer_ns = (np.abs(getattr(each, f"{name}_ns")).clip(min=1) for each in (graph, peer))
-                factors[name] = factors[name].clip(max=1) + (factors[name] - 1).clip(min=0) * own_ns[rows] / peer_ns
+    if place:
+        factors = {name: _on_peer(graph, place, name, factor) for name, factor in factors.items()}
     if own := edit.by_rank.get(place):
         factors = {name: factor * getattr(own, name) for name, factor in factors.items()}
     return Edit.of(factors)
+
+
+def _on_peer(graph: Graph, place: int, name: str, factor: Factor) -> Factor:
+    if not graph.job or not isinstance(factor, np.ndarray) or not factor.ndim:
+        return factor
+    peer, rows = graph.job.peers[place - 1], graph.job.counterparts[place - 1]
+    factor = np.append(factor, 1)[rows]
+    # What a fix adds takes the same time on every rank. So does what it takes off a collective, which on one rank
+    # may also hold a long wait for a rank that is not replayed.
+    is_absolute = factor > 1
+    if name == "duration":
+        is_absolute |= peer.kind == KIND_KEYS.index("communication")
+        own_ns, peer_ns = graph.own_durations_ns[0], graph.own_durations_ns[place]
+    elif name != "waits" and is_absolute.any():
+        own_ns, peer_ns = (np.abs(getattr(each, f"{name}_ns")) for each in (graph, peer))
+    else:
+        return factor
+    return np.where(
+        is_absolute, (1 + (factor - 1) * own_ns[rows].clip(min=1) / peer_ns.clip(min=1)).clip(min=0), factor
+    )

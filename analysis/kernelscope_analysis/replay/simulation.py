@@ -75,9 +75,9 @@ def _simulate_job(graph: Graph, scenarios: list[Scenario], as_recorded: bool = F
     """Run each rank until it needs a collective that another has yet to reach, and then turn to the next."""
     arrivals, runs, running = Arrivals(graph.job, CYCLES, len(scenarios)), [], []
     for place, (each, began) in enumerate(zip(graph.with_peers, _began_ns(graph), strict=True)):
-        transfer_ns = arrivals.without_waiting(place, each.duration_ns)
+        own_ns = graph.own_durations_ns[place]
         costs = np.stack(
-            [_costs(each, transfer_ns, scale, edit_of(graph, place, edit)) for scale, edit in scenarios], axis=1
+            [_costs(each, own_ns, scale, edit_of(graph, place, edit)) for scale, edit in scenarios], axis=1
         )
         times = np.full((3, len(scenarios), CYCLES * len(each) + 1), -np.inf)  # the spare last row never happens
         before = began + each.backlog_ns if as_recorded else np.full(len(each.backlog_ns), -np.inf)

@@ -4,6 +4,15 @@ from msgspec import Struct
 
 from kernelscope_analysis.report.step import Slice
 
+PARALLELISM = {
+    "ddp": "DDP",
+    "fsdp": "FSDP",
+    "tensor": "tensor parallelism",
+    "pipeline": "pipeline parallelism",
+    "expert": "expert parallelism",
+    "context": "context parallelism",
+}
+
 
 class Rank(Struct, kw_only=True):
     rank: int
@@ -15,6 +24,7 @@ class Rank(Struct, kw_only=True):
     peak_memory_bytes: int | None
     stage: int | None = None  # in its pipeline
     lateness_ms: list[float | None] = []  # in each of Ranks.steps: how much less it waited than the median rank
+    late_ms: float | None = None  # the mean of that, or 0 for a rank that is early
     replay_error: float | None = None  # of the unchanged joined replay, where this rank is in it
 
 
@@ -56,7 +66,7 @@ class Ranks(Struct, kw_only=True):
     summary: str
     ranks: list[Rank]
     collectives: list[Collective]  # by their time in a step
-    parallelism: list[str] = []  # of ddp, fsdp, tensor, pipeline, expert and context
+    parallelism: list[str] = []  # keys of PARALLELISM
     groups: list[Group] = []  # most exposed first
     steps: list[int] = []  # the steady steps in which the ranks were compared, counted from 1
     caveats: list[str] = []  # what the run cannot tell

@@ -1,4 +1,4 @@
-"""Define what a stored timeline is made of. A change to these types needs a new VERSION."""
+"""Define what a stored timeline is made of. Any change but a new field with a default needs a new VERSION."""
 
 from typing import Any, Literal
 
@@ -89,6 +89,7 @@ class RankEntry(Struct):
     device: str
     index: Extent
     texts: Extent
+    together: list[int] = []  # the ranks whose GPU work this entry shows on one clock, in place of one rank
 
 
 class Contents(Struct):

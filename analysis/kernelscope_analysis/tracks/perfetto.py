@@ -26,7 +26,7 @@ def chrome_trace(ranks: Iterable[StoredRank]) -> Iterator[bytes]:
     packer = zlib.compressobj(1, wbits=GZIP)
     yield packer.compress(b'{"displayTimeUnit":"ns","traceEvents":[')
     ids, comma, devices = count(1), "", dict[int, str]()
-    for number, rank in enumerate(ranks):
+    for number, rank in enumerate(rank for rank in ranks if not rank.process.together):
         for events in _events(rank, number, ids):
             if events:
                 yield packer.compress((comma + "\n" + ",\n".join(events)).encode())

@@ -7,10 +7,12 @@ from typing import BinaryIO
 
 import msgspec
 import numpy as np
+from msgspec import structs
 
 from kernelscope_analysis.evidence import Evidence
-from kernelscope_analysis.metrics.collectives import RankCollectives
+from kernelscope_analysis.metrics.collectives import RankCollectives, World
 from kernelscope_analysis.profile import Device, Strings
+from kernelscope_analysis.replay.job import MAX_RANKS
 from kernelscope_analysis.tracks import marks, pyramid
 from kernelscope_analysis.tracks.layout import Layout, lay_out, whole_time
 from kernelscope_analysis.tracks.model import (
@@ -27,6 +29,7 @@ from kernelscope_analysis.tracks.model import (
     ends,
 )
 from kernelscope_analysis.tracks.styles import STYLES
+from kernelscope_analysis.tracks.together import Together
 
 CONTENTS, DATA = "timeline.json", "timeline.bin"
 
@@ -70,18 +73,40 @@ def open_folder(folder: Path) -> list[StoredRank]:
 
 
 def write(folder: Path, evidence: Evidence, fixes: Mapping[str, marks.MarkedFix]) -> list[Path]:
-    processes = []
-    earliest = min(rank.timeline.profile.origin_ns for rank in evidence.world.ranks)
+    world, processes, job = evidence.world, [], evidence.graph.job
+    earliest, together = (
+        min(rank.clock_ns for rank in world.ranks),
+        Together(world.typical, [rank.rank for rank in world.stragglers]),
+    )
+    shown = sorted(job.ranks.tolist()) if job else _first_ranks(world)
     with (folder / DATA).open("wb") as file:
-        for rank in evidence.world.ranks:
-            profile, is_analysed = rank.timeline.profile, rank is evidence.world.typical
+        for index, rank in enumerate(world.ranks):
+            profile, is_analysed = rank.timeline.profile, rank is world.typical
             layout = lay_out(rank, is_analysed)
             outline = _outline(layout, rank, evidence, fixes)
+            if index in shown:
+                together.add(rank, layout)
+            if is_analysed:
+                analysed = outline
             device = profile.devices.get(rank.timeline.device, Device()).name
             extents = write_rank(file, layout.spans, outline, layout.names, layout.details)
-            processes.append(RankEntry(rank.rank, is_analysed, profile.origin_ns - earliest, device, *extents))
+            processes.append(RankEntry(rank.rank, is_analysed, rank.clock_ns - earliest, device, *extents))
+        if shown:
+            layout = together.finish()
+            start, end = whole_time(layout)
+            outline = structs.replace(analysed, start=start, end=end, tracks=layout.tracks, highlights=[], explained="")
+            extents = write_rank(file, layout.spans, outline, layout.names, layout.details)
+            processes.append(
+                RankEntry(world.typical.rank, False, 0, "", *extents, [world.ranks[at].rank for at in shown])
+            )
     (folder / CONTENTS).write_bytes(msgspec.json.encode(Contents(VERSION, processes)))
     return [folder / DATA, folder / CONTENTS]
+
+
+def _first_ranks(world: World) -> list[int]:
+    """Return the ranks to show together where no replay has chosen them. One rank needs no such view."""
+    others = [index for index, rank in enumerate(world.ranks) if rank is not world.typical][: MAX_RANKS - 1]
+    return sorted([world.index(world.typical), *others]) if others else []
 
 
 def write_rank(

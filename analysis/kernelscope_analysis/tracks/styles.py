@@ -24,5 +24,6 @@ STYLES: dict[str, Style] = {
     "idle": Style("unexplained", "Idle, not analysed"),
     **{part.key: Style(part.key, part.label) for part in _CAUSES},
     **{f"cpu_{part.key}": Style(part.key, part.label) for part in slices.on_cpu(_CAUSES)},
+    "waiting": Style("idle_sync", "Waiting for another rank", "kernel"),
 }
 CODES = {key: code for code, key in enumerate(STYLES)}

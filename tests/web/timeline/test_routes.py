@@ -67,7 +67,9 @@ def test_each_rank_has_a_timeline_and_the_analysed_one_has_highlights(member, ru
     assert [kernels_shown(member, run, process=process) for process in range(2)] == [5, 6]
     assert [bool(ask(member, run, "outline", process=process)["highlights"]) for process in range(2)] == [False, True]
     assert '<option value="1" selected>Rank 1 (analysed)' in tab(member, run, "timeline")
-    assert member.get(run.url("timeline_outline"), {"process": 2}).status_code == 404
+    assert '<option value="2" >2 ranks on one clock' in tab(member, run, "timeline")
+    assert kernels_shown(member, run, process=2) == 5 + 6
+    assert member.get(run.url("timeline_outline"), {"process": 3}).status_code == 404
 
 
 def test_on_s3_only_the_needed_bytes_are_fetched(member, analyzed_run, settings):

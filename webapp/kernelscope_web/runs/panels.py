@@ -12,6 +12,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from kernelscope_analysis.report import Hotspot, Report
+from kernelscope_web.runs import ranks_tab
 from kernelscope_web.runs.charts import timing
 from kernelscope_web.runs.charts.measured_roofline import measured_roofline
 from kernelscope_web.runs.charts.memory import memory_over_time
@@ -107,15 +108,7 @@ def _memory_tab(run: Run, report: Report) -> Context:
 
 
 def _ranks_tab(run: Run, report: Report) -> Context:
-    assert report.ranks is not None
-    ranks = report.ranks.ranks
-    return {
-        "longest_ms": max(rank.step_ms for rank in ranks),
-        "parts": {part.key: part for rank in ranks for part in rank.breakdown if part.ms}.values(),
-        "has_waiting": any(rank.waiting_ms is not None for rank in ranks),
-        "has_sizes": any(collective.bytes is not None for collective in report.ranks.collectives),
-        "has_memory": any(rank.peak_memory_bytes is not None for rank in ranks),
-    }
+    return ranks_tab.context(report)
 
 
 def _input_tab(run: Run, report: Report) -> Context:

@@ -1,7 +1,5 @@
 """Collectives transfer data while no compute kernel runs. Each cause of that has a fix of its own."""
 
-import numpy as np
-
 from kernelscope_analysis.evidence import Evidence
 from kernelscope_analysis.findings.distributed import exposure
 from kernelscope_analysis.findings.distributed.replayed import transfers_of
@@ -13,7 +11,7 @@ def find(evidence: Evidence) -> Proposal | None:
     own = evidence.world.typical
     if not len(own.calls):
         return None
-    transfers, is_matched = transfers_of(evidence), ~np.isnan(own.waiting_ns)
+    transfers, is_matched = transfers_of(evidence), own.has_all_peers
     # Overlap cures neither a slow link nor a pipeline's bubble, which an unmatched receive holds.
     counts = is_matched | (own.calls.parallelism != "pipeline")
     for group in slow_groups(evidence):

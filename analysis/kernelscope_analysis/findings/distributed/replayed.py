@@ -52,13 +52,14 @@ class Transfers:
     graph: Graph
     row: Ints  # in the graph
     call: Ints  # in the rank's Communication
+    replayed_ns: Floats  # what an edit scales, which holds any waiting for ranks that are not replayed
     transfer_ns: Floats  # without the waiting for other ranks, where that is known
     exposed_ns: Floats  # the part of that in which no compute kernel runs
 
     def shortened(self, by_ns: Floats) -> Edit:
         """Return an edit that takes this much off each transfer, on every rank."""
         factor = np.ones(len(self.graph))
-        factor[self.row] = (1 - by_ns / self.transfer_ns.clip(min=1)).clip(0, 1)
+        factor[self.row] = (1 - by_ns / self.replayed_ns.clip(min=1)).clip(0, 1)
         return Edit(duration=factor)
 
 
@@ -72,7 +73,14 @@ def transfers_of(evidence: Evidence) -> Transfers:
     hidden_ns = Intervals.union(replay.start[computes], replay.end[computes]).within(
         replay.end[row] - transfer_ns, replay.end[row]
     )
-    return Transfers(graph, row, call, transfer_ns, transfer_ns - hidden_ns)
+    return Transfers(
+        graph,
+        row,
+        call,
+        graph.own_durations_ns[0][row] * evidence.real.time_scale.gpu,
+        transfer_ns,
+        transfer_ns - hidden_ns,
+    )
 
 
 def uses_megatron(evidence: Evidence) -> bool:

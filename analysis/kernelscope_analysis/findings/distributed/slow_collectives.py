@@ -42,7 +42,7 @@ def find(evidence: Evidence) -> Proposal | None:
     worst = max(slow, key=lambda each: each.saved_ns.sum())
     at = int(worst.saved_ns.argmax())
     call, saved_ns = worst.calls[at], saved_ns[transfers.call]
-    is_matched = not np.isnan(own.waiting_ns[call])
+    is_matched = own.has_all_peers[call]
     return Proposal(
         cause="slow_collectives",
         title="The collectives are far slower than the link",
@@ -71,7 +71,7 @@ def slow_groups(evidence: Evidence) -> list[SlowGroup]:
     calls, (expected_gb_s, links) = own.calls, expected_bandwidth(own, evidence.hardware)
     transfer_ns = (calls.duration_ns - np.nan_to_num(own.waiting_ns)).clip(min=1)
     # Without the other ranks, the fastest of like calls is the one that waited least.
-    for same in groups(np.flatnonzero(np.isnan(own.waiting_ns)), calls.group, calls.bus_bytes.astype(np.int64)):
+    for same in groups(np.flatnonzero(~own.has_all_peers), calls.group, calls.bus_bytes.astype(np.int64)):
         transfer_ns[same] = transfer_ns[same].min()
     for same in groups(np.flatnonzero(~np.isnan(expected_gb_s)), calls.group, calls.group_size):
         link, reached = links[same[0]], calls.bus_bytes[same] / transfer_ns[same]
