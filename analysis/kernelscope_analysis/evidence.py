@@ -20,6 +20,8 @@ from kernelscope_analysis.replay.job import build_job
 from kernelscope_analysis.replay.model import RealStep
 from kernelscope_analysis.replay.overhead import TimeScaleFit, estimate_scale, fit_scale
 from kernelscope_analysis.report import Hardware
+from kernelscope_analysis.report.serving import Kind
+from kernelscope_analysis.serving.steps import EngineSteps
 
 Result = TypeVar("Result")
 
@@ -33,9 +35,11 @@ class Evidence:
     roofline: RooflineModel
     real: RealStep
     fit: TimeScaleFit
+    serving: EngineSteps | None = None
+    kind: Kind | None = None  # where the steady steps are one kind of the engine's
 
     @classmethod
-    def gather(cls, world: World, hardware: Hardware, step_ms: float | None) -> "Evidence":
+    def gather(cls, world: World, hardware: Hardware, roofline: RooflineModel, step_ms: float | None) -> "Evidence":
         timeline, steps = world.typical.timeline, world.typical.steps
         slowdown = slowdown_of(timeline.profile)
         graph = build_job(world, slowdown.usual)
@@ -47,11 +51,16 @@ class Evidence:
             parts = count if is_of_micro_batch else 1
             fit = fit_scale(graph, slowdown, step_ms * parts, hardware.is_cpu, host_ms and host_ms * parts)
         real = RealStep(graph, fit.time_scale, fit.alternative_scales)
-        return cls(world, timeline, hardware, steps, RooflineModel(timeline, hardware), real, fit)
+        return cls(world, timeline, hardware, steps, roofline, real, fit)
 
     @property
     def graph(self) -> Graph:
         return self.real.graph
+
+    @cached_property
+    def scope(self) -> Mask:
+        """Select the timeline rows that say something of this step: all, but for those of other kinds and sizes."""
+        return self.steps.steady_rows(len(self.timeline)) if self.kind else np.ones(len(self.timeline), bool)
 
     @cached_property
     def launch_of_row(self) -> Ints:

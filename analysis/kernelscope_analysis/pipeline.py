@@ -4,27 +4,26 @@ from collections.abc import Iterable, Sequence
 from os import PathLike
 from pathlib import Path
 
+from msgspec import structs
+
 from kernelscope_analysis import counters, hardware, readers
 from kernelscope_analysis.assembly import remarks
-from kernelscope_analysis.assembly.findings import advise, name_causes
-from kernelscope_analysis.assembly.hotspots import grouped_hotspots, kernel_hotspots
-from kernelscope_analysis.assembly.modules import module_tree
-from kernelscope_analysis.assembly.phases import describe_phases
+from kernelscope_analysis.assembly.details import describe_details, describe_sums
+from kernelscope_analysis.assembly.findings import advise
 from kernelscope_analysis.assembly.ranks import describe_ranks
-from kernelscope_analysis.assembly.step import describe_step
+from kernelscope_analysis.assembly.serving import describe_serving, serving_headline
+from kernelscope_analysis.assembly.step_kinds import describe_groups, describe_kinds
 from kernelscope_analysis.assembly.totals import kernel_sums, totals
 from kernelscope_analysis.comparison import THRESHOLD, Comparison, judge
-from kernelscope_analysis.evidence import Evidence
 from kernelscope_analysis.metrics.collectives import match_ranks
-from kernelscope_analysis.metrics.launch import launch_metrics
 from kernelscope_analysis.metrics.memory import memory_use
 from kernelscope_analysis.metrics.timeline import Timeline, timed_devices
 from kernelscope_analysis.options import Options, Progress
 from kernelscope_analysis.profile import Device, Profile
 from kernelscope_analysis.report import Report
 from kernelscope_analysis.result import Analysis
-from kernelscope_analysis.scenarios import Scenarios
 from kernelscope_analysis.validation import validate
+from kernelscope_analysis.workload.step_groups import gather
 
 READING_SHARE = 0.8  # of the time, for the progress bar
 
@@ -60,8 +59,7 @@ def analyze_profiles(
     world = match_ranks(timelines, step_ms, options.step_range) if timelines else None
     timeline = world.typical.timeline if world else None
     gpu = hardware.describe(_device(profiles, timeline), options)
-    evidence = Evidence.gather(world, gpu, step_ms) if world else None
-    step = describe_step(evidence) if evidence else None
+    evidence, serving_run = gather(world, gpu, step_ms) if world else (None, None)
 
     progress("Pricing fixes", 0.9)
     sums = kernel_sums(profiles)
@@ -70,37 +68,29 @@ def analyze_profiles(
     advice = advise(evidence, diagnoses, sums)
 
     progress("Ranking hotspots", 0.95)
-    hotspots, whole = kernel_hotspots(sums, evidence), totals(sums, timeline)
-    name_causes(hotspots, diagnoses, advice.findings)
-    ranks = describe_ranks(evidence) if evidence else None
+    whole, ranks, say = totals(sums, timeline), describe_ranks(evidence) if evidence else None, gpu.platform.translate
+    main = describe_details(evidence, advice, diagnoses, ranks) if evidence else None
+    details = structs.asdict(main.details) if main else describe_sums(whole, sums, advice, diagnoses, say)
     warnings = [warning for profile in profiles for warning in profile.warnings]
-    caveats, say = remarks.caveats(evidence, step) if evidence and step else [], gpu.platform.translate
+    caveats = remarks.caveats(main.evidence, main.details.step) if main else []
     report = Report(
         formats=_formats(profiles),
         device=gpu.name,
-        headline=say(remarks.headline(step, whole, hotspots, advice, ranks)),
         warnings=list(dict.fromkeys([*warnings, *map(say, caveats)])),
         missing=remarks.missing(profiles, evidence, gpu.platform),
         totals=whole,
-        step=step,
-        launch=launch_metrics(evidence.timeline, evidence.steps) if evidence and not gpu.is_cpu else None,
         hardware=gpu,
-        modelled_share=evidence.roofline.modelled_share() if evidence and not gpu.is_cpu else None,
-        hotspots=hotspots,
-        groups=grouped_hotspots(evidence) if evidence else {},
-        findings=advice.findings,
-        minor_findings=advice.minor,
-        options=advice.options,
-        plan=advice.plan,
-        ruled_out=advice.ruled_out,
-        phases=describe_phases(evidence) if evidence else [],
-        modules=module_tree(evidence) if evidence else [],
+        **details,
         ranks=ranks,
         memory=memory_use(timeline) if timeline else None,
         environment={label: text for each in reversed(profiles) for label, text in each.environment.items()},
     )
-    scenarios = Scenarios.of(evidence, advice.fixes, [spot.id for spot in hotspots]) if evidence else None
-    return Analysis(report, recorded, scenarios, evidence, advice.fixes)
+    groups = describe_groups(serving_run, main, diagnoses, sums) if serving_run and main else []
+    if serving_run and main:
+        report.step_kinds = describe_kinds(serving_run, groups)
+        report.serving = describe_serving(serving_run, main.evidence)
+        report.headline = say(serving_headline(report.serving, report.step_kinds, main))
+    return Analysis(report, recorded, main, serving_run, groups)
 
 
 def _formats(profiles: Sequence[Profile]) -> list[str]:

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -11,15 +11,17 @@ from typing import TYPE_CHECKING
 from msgspec import structs
 
 from kernelscope_analysis import storage
+from kernelscope_analysis.assembly.details import DescribedStep
+from kernelscope_analysis.assembly.step_kinds import DescribedGroup
 from kernelscope_analysis.comparison import Digest
-from kernelscope_analysis.comparison.summary import make_digest
+from kernelscope_analysis.comparison.summary import make_digest, with_like_steps
 from kernelscope_analysis.errors import InputError
 from kernelscope_analysis.evidence import Evidence
 from kernelscope_analysis.export import hotspot_rows
 from kernelscope_analysis.profile import Profile
-from kernelscope_analysis.replay.edit import Edit
 from kernelscope_analysis.report import Grouping, Report, WhatIf
-from kernelscope_analysis.scenarios import Scenarios
+from kernelscope_analysis.scenarios import Scenarios, replay_name
+from kernelscope_analysis.workload.step_groups import ServingRun
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -29,14 +31,23 @@ if TYPE_CHECKING:
 class Analysis:
     report: Report
     profiles: Sequence[Profile]  # one for each process
-    scenarios: Scenarios | None
-    _evidence: Evidence | None = None
-    _fixes: Mapping[str, Edit] = field(default_factory=dict)
+    _step: DescribedStep | None = None
+    _serving: ServingRun | None = None
+    _groups: Sequence[DescribedGroup] = ()
+
+    @cached_property
+    def scenarios(self) -> Scenarios | None:
+        return self._step and Scenarios.of(self._step)
+
+    @property
+    def _evidence(self) -> Evidence | None:
+        return self._step and self._step.evidence
 
     @cached_property
     def digest(self) -> Digest:
         """Return all that a comparison needs of this run."""
-        return make_digest(self.report, self.profiles, self._evidence)
+        digest = make_digest(self.report, self.profiles, self._evidence)
+        return with_like_steps(digest, self.report, self._serving, self._groups) if self._serving else digest
 
     def hotspots(self, by: Grouping | None = None) -> "pd.DataFrame":
         """Return the hotspots by kernel, or grouped by operator, kind or module."""
@@ -67,7 +78,8 @@ class Analysis:
         contents = {
             "report.json": self.report.to_json(),
             "digest.json": self._stored_digest(),
-            "replay.npz": self.scenarios and self.scenarios.to_bytes(),
+            replay_name(): self.scenarios and self.scenarios.to_bytes(),
+            **{replay_name(each.group.kind): Scenarios.of(each.step).to_bytes() for each in self._groups if each.step},
         }
         for name, content in contents.items():
             if content:
@@ -88,11 +100,12 @@ class Analysis:
     def _write_timeline(self, folder: Path) -> list[Path]:
         from kernelscope_analysis.tracks import marks, store
 
-        if not self._evidence:
+        if not self._step:
             return []
+        edits = self._step.advice.fixes
         findings = (*self.report.findings, *self.report.options, *self.report.minor_findings)
-        fixes = {each.cause: marks.MarkedFix(each.title.replace("`", ""), self._fixes[each.cause]) for each in findings}
-        return store.write(folder, self._evidence, fixes)
+        fixes = {each.cause: marks.MarkedFix(each.title.replace("`", ""), edits[each.cause]) for each in findings}
+        return store.write(folder, self._step.evidence, fixes)
 
     def _stored_timeline(self, folder: Path) -> list[Path]:
         """Write the timeline. A fault here is only logged, so that the report is still saved."""

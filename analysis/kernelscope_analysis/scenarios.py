@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from kernelscope_analysis.assembly import slices
+from kernelscope_analysis.assembly.details import DescribedStep
 from kernelscope_analysis.errors import InputError
-from kernelscope_analysis.evidence import Evidence
 from kernelscope_analysis.names import stable_id
 from kernelscope_analysis.profile import mapped
 from kernelscope_analysis.replay.edit import FACTORS, UNCHANGED, Edit, TimeScale
@@ -33,7 +33,8 @@ class Scenarios:
     kernel: np.ndarray  # by graph row: an index into those, or -1
 
     @classmethod
-    def of(cls, evidence: Evidence, fixes: dict[str, Edit], kernel_ids: list[str]) -> "Scenarios":
+    def of(cls, step: DescribedStep) -> "Scenarios":
+        evidence, fixes, kernel_ids = step.evidence, step.advice.fixes, [spot.id for spot in step.details.hotspots]
         timeline, index = evidence.timeline, {kernel_id: at for at, kernel_id in enumerate(kernel_ids)}
         kernel = mapped(timeline.gpu.name, lambda code: index.get(stable_id(timeline.strings[code]), -1))
         return cls(evidence.real, fixes, np.array(kernel_ids), evidence.graph.pick(kernel, -1))
@@ -84,6 +85,11 @@ class Scenarios:
             causes = {key.split(".")[1] for key in arrays if key.startswith("fix.")}
             fixes = {cause: _read_edit(f"fix.{cause}", arrays, len(graph.with_peers)) for cause in causes}
             return cls(RealStep(graph, TimeScale(*arrays["pace"]), []), fixes, arrays["kernel_ids"], arrays["kernel"])
+
+
+def replay_name(kind: str = "") -> str:
+    """Return the name of the file that holds the replay of the report's step, or of one kind of step."""
+    return f"replay-{kind}.npz" if kind else "replay.npz"
 
 
 def what_if(replay: bytes, causes: Sequence[str] = (), kernels: Mapping[str, float] | None = None) -> WhatIf:

@@ -12,6 +12,7 @@ from kernelscope_analysis.assembly.totals import KernelSum
 from kernelscope_analysis.counters import with_roofline
 from kernelscope_analysis.evidence import Evidence
 from kernelscope_analysis.findings import FINDINGS, OPTIONS, kernel_causes, translation
+from kernelscope_analysis.findings.engines.rules import SERVER_FINDINGS, SERVER_OPTIONS
 from kernelscope_analysis.findings.proposal import Proposal
 from kernelscope_analysis.names import stable_id
 from kernelscope_analysis.replay.edit import Edit
@@ -38,7 +39,8 @@ def advise(
     total_ns = {name: kernel.total_ns or 0 for name, kernel in sums.items()}
     if not evidence:
         return Recommendations(*rank(kernel_causes.of_kernel_time(diagnoses, total_ns), {}))
-    usual, bolder = (translation.propose(rules, evidence) for rules in (FINDINGS, OPTIONS))
+    usual = translation.propose(FINDINGS, SERVER_FINDINGS, evidence)
+    bolder = translation.propose(OPTIONS, SERVER_OPTIONS, evidence)
     usual += kernel_causes.propose(evidence, diagnoses, total_ns)
     proposals = {proposal.cause: proposal for proposal in usual}
     explains = {proposal.cause: proposal.explains for proposal in usual}

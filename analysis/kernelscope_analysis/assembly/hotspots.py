@@ -40,7 +40,7 @@ def kernel_hotspots(sums: dict[str, KernelSum], evidence: Evidence | None) -> li
     if evidence:
         timeline, gpu = evidence.timeline, evidence.timeline.gpu
         members = [
-            (spots[timeline.strings[gpu.name[rows[0]]]], rows)
+            (spots[timeline.strings[gpu.name[rows[0]]]], own if len(own := rows[evidence.scope[rows]]) else rows)
             for rows in groups(np.flatnonzero(timeline.is_kernel), gpu.name)
         ]
         _measure(evidence, members, with_helpers=False)
@@ -78,7 +78,7 @@ def _grouped(evidence: Evidence, grouping: Grouping, columns: list[Ints], label:
     timeline, durations = evidence.timeline, evidence.timeline.gpu.duration_ns
     firsts, each = distinct(*columns)
     names, group = np.unique([label(row) for row in firsts], return_inverse=True)
-    kernels = np.flatnonzero(timeline.is_kernel)
+    kernels = np.flatnonzero(timeline.is_kernel & evidence.scope)
     members = []
     for rows in sorted(groups(kernels, group[each]), key=lambda rows: -durations[rows].sum())[:MAX_GROUPS]:
         name, time = str(names[group[each[rows[0]]]]), int(durations[rows].sum())

@@ -18,27 +18,36 @@ MUCH_BETTER_FACTOR = 1.25
 MAX_ROOFLINE_SHARE = 4  # more than a cache's lead over memory
 
 
-def headline(
-    step: Step | None, totals: Totals, hotspots: list[Hotspot], advice: Recommendations, ranks: Ranks | None
-) -> str:
+def of_sums(totals: Totals, hotspots: list[Hotspot], advice: Recommendations) -> str:
+    """Return the headline of an input without a timeline."""
+    launches = plural(totals.kernels, "kernel launch", "kernel launches") if totals.kernels else "The kernels"
+    took = f" took {duration(totals.kernel_ns / 1e6)}" if totals.kernel_ns else ", without times"
+    return f"{launches}{took}. {verdict(None, hotspots, advice)}".strip()
+
+
+def of_step(step: Step, kind: str | None, hotspots: list[Hotspot], advice: Recommendations, ranks: Ranks | None) -> str:
+    return f"{_situation(step, kind, ranks)} {verdict(step, hotspots, advice)}"
+
+
+def verdict(step: Step | None, hotspots: list[Hotspot], advice: Recommendations, subject: str = "it") -> str:
     if advice.findings:
         first, best = advice.findings[0], max(advice.findings, key=lambda finding: finding.speedup)
-        verdict = f"{_fix(first)} should make {'it' if step else 'the kernels'} about {speedup(first.speedup)} faster."
+        said = f"{_fix(first)} should make {subject if step else 'the kernels'} about {speedup(first.speedup)} faster."
         if best.speedup >= MIN_FIX_SPEEDUP * first.speedup:
-            verdict += f" {_fix(best)} would give {speedup(best.speedup)}."
+            said += f" {_fix(best)} would give {speedup(best.speedup)}."
     elif step:
-        verdict = _without_findings(step, hotspots, advice)
+        said = _without_findings(step, hotspots, advice)
     elif (top := hotspots[0]).counters:
-        verdict = f"{top.short_name}: {top.counters.summary}"
+        said = f"{top.short_name}: {top.counters.summary}"
     else:
-        verdict = f"{top.short_name} takes {percent(top.share)} of that." if top.share and len(hotspots) > 1 else ""
+        said = f"{top.short_name} takes {percent(top.share)} of that." if top.share and len(hotspots) > 1 else ""
     usual = max((finding.speedup for finding in advice.findings), default=1)
     if advice.findings and advice.ruled_out and usual < MUCH_BETTER_FACTOR:
-        verdict += f" {advice.ruled_out[0].reason} That rules out {advice.ruled_out[0].fix}."
+        said += f" {advice.ruled_out[0].reason} That rules out {advice.ruled_out[0].fix}."
     if advice.options and (bold := advice.options[0]).speedup >= MUCH_BETTER_FACTOR * usual:
         numerics = ", and change the numerics" if bold.changes_numerics else ""
-        verdict += f" {_fix(bold)}, a bolder step, would give {speedup(bold.speedup)}{numerics}."
-    return f"{_situation(step, totals, ranks)} {verdict}".strip()
+        said += f" {_fix(bold)}, a bolder step, would give {speedup(bold.speedup)}{numerics}."
+    return said
 
 
 def _fix(finding: Finding) -> str:
@@ -76,12 +85,8 @@ def _has_roofline(spot: Hotspot) -> bool:
     return bool((spot.roof and 0 < (spot.roof.of_roof or 0) < MAX_ROOFLINE_SHARE) or (measured and measured.at_roof))
 
 
-def _situation(step: Step | None, totals: Totals, ranks: Ranks | None) -> str:
-    if not step:
-        launches = plural(totals.kernels, "kernel launch", "kernel launches") if totals.kernels else "The kernels"
-        took = f" took {duration(totals.kernel_ns / 1e6)}" if totals.kernel_ns else ", without times"
-        return f"{launches}{took}."
-    subject = "The trace" if step.source == "whole_trace" else "A step"
+def _situation(step: Step, kind: str | None, ranks: Ranks | None) -> str:
+    subject = "The trace" if step.source == "whole_trace" else f"A {kind} step" if kind else "A step"
     takes = f"{subject} takes {'' if step.real_is_measured else 'about '}{duration(step.real_ms)}"
     if step.is_on_cpu:
         return f"{takes} on the CPU, and operators run for {percent(_share(step, 'compute'))} of it."
@@ -147,6 +152,13 @@ def missing(profiles: Sequence[Profile], evidence: Evidence | None, platform: Pl
     if not (ranges.kind == RangeKind.MODULE).any():
         how = "Record with `torch.profiler.profile(with_stack=True)`."
         found.append(Missing(key="stacks", what="Python stacks, for modules and source lines", how=how))
+    if evidence.serving and evidence.serving.engine.is_server:
+        # An engine's profiler takes its own settings, and its memory is set aside at start-up.
+        if not evidence.serving.is_marked:
+            found.append(Missing(key="ranges", what="The engine's ranges, for what each step holds", how=""))
+        for lack in (lack for lack in found if lack.key != "launches"):
+            lack.how = evidence.serving.engine.recording
+        return found
     if not any(len(profile.memory) for profile in profiles):
         how = "Record with `torch.profiler.profile(profile_memory=True)`."
         found.append(Missing(key="memory", what="Memory events, for GPU memory over time", how=how))

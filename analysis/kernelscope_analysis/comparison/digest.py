@@ -12,6 +12,7 @@ from kernelscope_analysis.formatting import plural
 
 DIGEST_VERSION = 1  # adding a field with a default keeps it
 NO_TIMELINE = "no timeline"  # as a setting
+_STEPS = {True: "prefills and decodes", False: "steps of one kind"}
 
 
 class Load(IntEnum):
@@ -45,6 +46,7 @@ class RunSetup(Struct, frozen=True, kw_only=True):
     profiler: str
     settings: str | None  # None where the trace cannot show them, as when the whole step is one CUDA graph
     workload: Workload = msgspec.field(default_factory=Workload)
+    is_serving: bool = False  # its steps are compared kind by kind
 
     def __str__(self) -> str:
         return " · ".join(filter(None, [self.hardware, self.profiler, self.settings, str(self.workload)]))
@@ -58,6 +60,7 @@ class RunSetup(Struct, frozen=True, kw_only=True):
             "The hardware differs": (baseline.device, self.device),
             "The number of GPUs differs": (plural(baseline.gpus, "GPU"), plural(self.gpus, "GPU")),
             "The profiler differs": (baseline.profiler, self.profiler),
+            "The steps differ": tuple(_STEPS[each.is_serving] for each in (baseline, self)),
         }
         if baseline.profiler == self.profiler and baseline.settings is not None and self.settings is not None:
             pairs["The profiler's settings differ"] = (baseline.settings, self.settings)
@@ -98,6 +101,20 @@ class Advice(Struct, kw_only=True):
     speedup: float
 
 
+class LikeSteps(Struct, kw_only=True):
+    """These are a serving run's steps of one kind and about one size. The counts are their means."""
+
+    kind: str
+    count: int
+    share: float  # of the run's time
+    tokens: float | None  # with their padding
+    requests: float | None
+    kv_tokens: float | None
+    per_step: float | None  # how many of them the run's step holds, where it holds several
+    has_paged_cache: bool
+    digest: "Digest"
+
+
 class Digest(Struct, kw_only=True):
     version: int = DIGEST_VERSION
     setup: RunSetup
@@ -114,6 +131,7 @@ class Digest(Struct, kw_only=True):
     # Factors for the loads, with which the replay meets a measured step time.
     time_scale: list[float] = msgspec.field(name="pace")
     advice: list[Advice] = []
+    like_steps: list[LikeSteps] = []
     environment: dict[str, str] = {}
 
     @property

@@ -103,6 +103,8 @@ class BenchmarkHistory(Struct):
             return HistoryUpdate(found, found)
         if found.verdict == "improvement" and self.pinned is None:
             self._follow_gain([*faster, run], digest, digests, threshold)
+        elif found.verdict == "incomparable" and digest.like_steps and self.pinned is None:
+            level.add(run)  # the first run of a mix of requests is the baseline of the next
         elif found.verdict == "unchanged":
             anchor = _present(level.anchor, digests)
             lasting = judge(anchor, digest, threshold, is_lasting=True) if len(anchor) >= ENOUGH_RUNS else found
@@ -143,7 +145,7 @@ class BenchmarkHistory(Struct):
         # A change that is near the floor may show in one run and not in the next, though the time stays.
         if worst is None or worst.baseline_ms is None or found.baseline_ms is None:
             return True
-        return abs(digest.step_ms - found.baseline_ms) <= abs(digest.step_ms - worst.baseline_ms)
+        return abs((found.run_ms or 0) - found.baseline_ms) <= abs((worst.run_ms or 0) - worst.baseline_ms)
 
     def _against(self, index: int, digest: Digest, digests: Digests, threshold: float) -> Comparison | None:
         """Compare with a level's recent runs, and also with its earliest ones if those differ."""

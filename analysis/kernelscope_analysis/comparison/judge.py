@@ -9,6 +9,7 @@ from kernelscope_analysis.comparison.baseline import at_same_length, incomparabl
 from kernelscope_analysis.comparison.digest import Digest, Load
 from kernelscope_analysis.comparison.host import judge_host
 from kernelscope_analysis.comparison.kernels import judge_kernels, list_differences
+from kernelscope_analysis.comparison.kinds import Pairing, describe_mix, pair_steps
 from kernelscope_analysis.comparison.noise import floors_for
 from kernelscope_analysis.comparison.pricing import Price, price
 from kernelscope_analysis.comparison.result import (
@@ -18,10 +19,12 @@ from kernelscope_analysis.comparison.result import (
     EnvironmentChange,
     HostChange,
     KernelChange,
+    KindChange,
 )
 from kernelscope_analysis.errors import InputError
 
 THRESHOLD = 0.02
+VERDICTS = ("regression", "improvement", "unchanged")  # of a run's kinds of step, the first one decides
 MAX_KERNELS, MAX_BARS = 200, 6
 MIN_SHARE = 0.01  # of a change, to be named as one of its causes
 MIN_BAR_SHARE = 1e-9  # of the step; less is rounding
@@ -44,10 +47,54 @@ def judge(
     comparable = [each for each in baselines if not incomparable_reasons(each, run)]
     if not comparable:
         return _differences(baselines[-1], run)
+    if run.like_steps:
+        return _by_kind(comparable, run, threshold, is_lasting)
+    return _like_for_like(comparable, run, threshold, is_lasting, len(baselines) - len(comparable))
+
+
+def _by_kind(baselines: Sequence[Digest], run: Digest, threshold: float, is_lasting: bool) -> Comparison:
+    """Judge each kind and size of step by itself. The one that matters most gives the verdict."""
+    judged = []
+    for pairing in pair_steps(baselines, run):
+        if alike := [each for each in pairing.baselines if not incomparable_reasons(each, pairing.run)]:
+            result = _like_for_like(alike, pairing.run, threshold + pairing.mismatch, is_lasting, 0)
+            result.headline = wording.headline(result, True, pairing.label)
+            result.notes += pairing.notes
+            judged.append((pairing, result))
+    if not judged:
+        mixes = f"{describe_mix(baselines[-1])} in the baseline, and {describe_mix(run)} in this run"
+        return incomparable([f"No steps are of the same kind, size and model: {mixes}."])
+
+    def importance(pairing: Pairing, result: Comparison) -> tuple[int, float]:
+        weight = 1 if result.verdict == "unchanged" else abs(result.change or 0)
+        return VERDICTS.index(result.verdict), -pairing.share * weight
+
+    judged.sort(key=lambda each: importance(*each))
+    first = judged[0][1]
+    first.environment = _environment(baselines[-1], run)
+    first.kinds = [
+        KindChange(
+            kind=pairing.kind,
+            label=pairing.label,
+            verdict=result.verdict,
+            change=result.change or 0,
+            baseline_ms=result.baseline_ms or 0,
+            run_ms=result.run_ms or 0,
+            headline=result.headline,
+        )
+        for pairing, result in judged
+    ]
+    first.notes[:0] = [each.headline for each in first.kinds[1:]]
+    return first
+
+
+def _like_for_like(
+    comparable: Sequence[Digest], run: Digest, threshold: float, is_lasting: bool, unlike: int
+) -> Comparison:
     usual = usual_program(comparable)
     fitted = [at_same_length(each, run) for each in usual]
     notes = [
-        *left_out(len(baselines) - len(comparable), "with another setup or workload, or without times"),
+        *left_out(unlike, "with another setup or workload, or without times"),
         *left_out(len(comparable) - len(usual), "that launched other kernels than most did"),
         *filter(None, [fitted[-1][1]]),
     ]

@@ -46,6 +46,18 @@ class Contribution(Struct, kw_only=True):
     ms: float
 
 
+class KindChange(Struct, kw_only=True):
+    """This is the verdict on a serving run's steps of one kind and size."""
+
+    kind: str | None  # None for a marked step that holds the others
+    label: str
+    verdict: ComparisonVerdict
+    change: float
+    baseline_ms: float
+    run_ms: float
+    headline: str
+
+
 class Comparison(Struct, kw_only=True):
     schema_version: int = 1
     verdict: ComparisonVerdict
@@ -65,6 +77,7 @@ class Comparison(Struct, kw_only=True):
     fix: str | None = None  # for a regression
     reasons: list[str] = []  # why it is incomparable
     notes: list[str] = []
+    kinds: list[KindChange] = []  # of a serving run; the figures above are those of the first
 
     def to_json(self) -> bytes:
         return msgspec.json.encode(self)

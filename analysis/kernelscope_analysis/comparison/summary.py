@@ -4,7 +4,9 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 import numpy as np
+from msgspec import structs
 
+from kernelscope_analysis.assembly.step_kinds import DescribedGroup
 from kernelscope_analysis.calls import GRAPH_LAUNCH
 from kernelscope_analysis.comparison.digest import (
     NO_TIMELINE,
@@ -13,12 +15,14 @@ from kernelscope_analysis.comparison.digest import (
     Figure,
     HostFigures,
     Kernel,
+    LikeSteps,
     Load,
     RunSetup,
 )
 from kernelscope_analysis.comparison.paths import find_paths, sum_by_load
 from kernelscope_analysis.comparison.sizes import measure_workload
 from kernelscope_analysis.comparison.wording import describe_work
+from kernelscope_analysis.comparison.workload import Workload
 from kernelscope_analysis.evidence import Evidence
 from kernelscope_analysis.metrics.grouping import distinct, groups
 from kernelscope_analysis.metrics.nesting import where_text
@@ -27,19 +31,47 @@ from kernelscope_analysis.metrics.steps import Steps
 from kernelscope_analysis.metrics.timeline import KIND_KEYS, Timeline
 from kernelscope_analysis.names import operator_name, short_name, stable_id
 from kernelscope_analysis.operators.inputs import parse_inputs
-from kernelscope_analysis.profile import ABSENT, Floats, Profile, RangeKind
+from kernelscope_analysis.profile import ABSENT, Floats, Ints, Profile, RangeKind
 from kernelscope_analysis.replay.builder import USUAL_GAP_NS
 from kernelscope_analysis.report import Finding, Report
+from kernelscope_analysis.workload.step_groups import ServingRun
 
 
 def make_digest(report: Report, profiles: Sequence[Profile], evidence: Evidence | None) -> Digest:
     digest = _of_timeline(report, evidence) if evidence else _of_sums(report, profiles)
     digest.environment = report.environment
-    digest.advice = [
-        Advice(cause=each.cause, words=_advice_text(each), speedup=each.speedup)
-        for each in report.findings + report.minor_findings
-    ]
+    digest.advice = _advice(report.findings + report.minor_findings)
     return digest
+
+
+def with_like_steps(digest: Digest, report: Report, run: ServingRun, groups: Sequence[DescribedGroup]) -> Digest:
+    """Add a digest of each group of a serving run. The size of the work is theirs, and not the run's."""
+    served, holder = run.steps, report.step if report.serving and not report.serving.kind else None
+
+    def mean(counts: Ints) -> float | None:
+        return round(float(counts.mean()), 1) if (counts > 0).all() else None
+
+    for group, advice, _ in groups:
+        own, steady = _of_timeline(report, group.evidence), group.evidence.steps.steady
+        own.advice = _advice(advice.findings + advice.minor)
+        like = LikeSteps(
+            kind=group.kind,
+            count=int(steady.sum()),
+            share=float(run.real_ms[group.members].sum() / run.real_ms[run.counted].sum()),
+            tokens=mean(np.where(served.captured > 0, served.captured, served.tokens)[steady]),
+            requests=mean(served.requests[steady]),
+            kv_tokens=mean(served.kv_tokens[steady]),
+            per_step=float(group.members.sum() / holder.steady_count) if holder else None,
+            has_paged_cache=served.engine.is_server,
+            digest=own,
+        )
+        digest.like_steps.append(like)
+    digest.setup = structs.replace(digest.setup, workload=Workload(), is_serving=True)
+    return digest
+
+
+def _advice(findings: list[Finding]) -> list[Advice]:
+    return [Advice(cause=each.cause, words=_advice_text(each), speedup=each.speedup) for each in findings]
 
 
 def _advice_text(finding: Finding) -> str:
@@ -93,7 +125,7 @@ def _of_timeline(report: Report, evidence: Evidence) -> Digest:
         step_ms=evidence.fit.measured_ms or evidence.real.ms,
         is_measured=evidence.fit.measured_ms is not None,
         is_on_cpu=evidence.hardware.is_cpu,
-        has_marked_steps=evidence.steps.source in ("named_range", "markers", "annotations"),
+        has_marked_steps=evidence.steps.source not in ("kernel_sequence", "whole_trace"),
         has_one_step=len(evidence.steps.steady) == 1,
         kernels=_kernels(evidence),
         unevenness=_unevenness(evidence),

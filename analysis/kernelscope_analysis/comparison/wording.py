@@ -68,8 +68,8 @@ def measured_summary(before_ms: float, run_ms: float) -> str:
     return f"Measured without the profiler: {duration(before_ms)} → {duration(run_ms)} per step"
 
 
-def headline(comparison: Comparison, has_steps: bool) -> str:
-    subject, change = "The step is" if has_steps else "The kernels are", comparison.change or 0
+def headline(comparison: Comparison, has_steps: bool, step: str = "step") -> str:
+    subject, change = f"The {step} is" if has_steps else "The kernels are", comparison.change or 0
     baseline = comparison.baseline_ms or 0
     if comparison.verdict != "unchanged":
         return f"{subject} {how_much(change)}: {signed_duration(change * baseline)} on {duration(baseline)}."

@@ -5,11 +5,8 @@ import numpy as np
 from kernelscope_analysis.evidence import Evidence
 from kernelscope_analysis.findings import launch_overhead, rates, unfused_elementwise
 from kernelscope_analysis.findings.proposal import Proposal, launching_more, retimed
-from kernelscope_analysis.formatting import duration, plural
-from kernelscope_analysis.operators.cost import MATRIX_KINDS
-from kernelscope_analysis.profile import Ints
-from kernelscope_analysis.workload.kv_cache import find_growing_cache
-from kernelscope_analysis.workload.syncs import find_syncs
+from kernelscope_analysis.formatting import duration
+from kernelscope_analysis.workload.kv_cache import cache_appends
 
 CODE = """\
 # Hugging Face compiles the decode step when the cache is static:
@@ -21,14 +18,12 @@ decode = torch.compile(decode, mode="reduce-overhead")"""
 
 
 def find(evidence: Evidence) -> Proposal | None:
-    timeline, cache = evidence.timeline, find_growing_cache(evidence)
-    if not cache:
+    served, appending = evidence.serving, cache_appends(evidence)
+    if not served or appending is None:
         return None
-    appends = evidence.replayed(cache.appends)
-    rows = _decode_rows(evidence, appends)
-    decoding = np.zeros(len(timeline), bool)
-    decoding[rows] = True
-    tokens = cache.tokens_per_step * evidence.graph.steps
+    decoding = served.rows(served.kind == "decode") & (served.parts.layers | served.parts.head)
+    appends, rows = evidence.replayed(appending), evidence.replayed(decoding)
+    tokens = len(np.unique(np.searchsorted(served.bounds, rows, side="right")))
     fused = unfused_elementwise.fused(evidence, decoding)
     edits, before = [], np.setdiff1d(rows - 1, rows).clip(min=0)
     for spread, fusion in zip(rates.REWRITE_SPREAD, fused, strict=True):
@@ -44,10 +39,10 @@ def find(evidence: Evidence) -> Proposal | None:
         advice="A cache of fixed length gives every token the same shapes, so one compiled graph can decode them all. "
         "The first call compiles, and so does each new batch size or cache length.",
         evidence=[
-            f"A step decodes {plural(cache.tokens_per_step, 'token')}, as the cache grows from {cache.shortest:,} to "
-            f"{cache.longest + 1:,} positions. Copying it takes {duration(evidence.gpu_ms(appends))}.",
-            f"Each token takes {len(rows) / tokens:,.0f} launches, for "
-            f"{duration(evidence.gpu_ms(rows) / cache.tokens_per_step)} of GPU work.",
+            f"Each decode step takes {len(rows) / tokens:,.0f} launches, for "
+            f"{duration(evidence.gpu_ms(rows) / evidence.per_step(tokens))} of GPU work.",
+            f"It copies the whole cache to append one token, in "
+            f"{duration(evidence.gpu_ms(appends) / evidence.per_step(tokens))}.",
         ],
         code=CODE,
         effort="low",
@@ -55,19 +50,3 @@ def find(evidence: Evidence) -> Proposal | None:
         rows=appends,
         explains=["launch_overhead", "unfused_elementwise", "host_sync", "dtype_round_trip"],
     )
-
-
-def _decode_rows(evidence: Evidence, appends: Ints) -> Ints:
-    """Return the rows of each token's layers, which lie between the syncs that choose a token or stop."""
-    timeline, syncs = evidence.timeline, find_syncs(evidence)
-    rows = evidence.replayed(timeline.launched)
-    cuts = np.union1d(evidence.launch_of_row[syncs.rows] + 1, evidence.steps.bounds)
-    pieces = np.split(rows, np.searchsorted(rows, cuts))
-    found = []
-    for piece in (piece for piece in pieces if np.isin(piece, appends).any()):
-        first = piece[np.isin(piece, appends)][0]
-        last = piece[timeline.is_kind(*MATRIX_KINDS, rows=piece)].max(initial=0)
-        # Without a sync after it, the prompt's pass is in the same piece as the first token's.
-        lead = first - piece[0] if first - piece[0] <= np.diff(appends).max(initial=0) else 0
-        found.append(piece[(piece >= first - lead) & (piece <= last)])
-    return np.concatenate(found)

@@ -10,6 +10,7 @@ from kernelscope_analysis.profile import ABSENT, Floats, Ints
 from kernelscope_analysis.replay.edit import Edit
 from kernelscope_analysis.report import Caller
 from kernelscope_analysis.report.counters import Effort
+from kernelscope_analysis.serving.steps import EngineSteps
 
 
 @dataclass(kw_only=True)
@@ -33,6 +34,7 @@ class Proposal:
 
 
 Rule = Callable[[Evidence], Proposal | None]
+ServerRule = Callable[[Evidence, EngineSteps], Proposal | None]
 
 
 def retimed(evidence: Evidence, rows: Ints, new_ns: Floats | float, kept: Floats | float = 1.0) -> Edit:

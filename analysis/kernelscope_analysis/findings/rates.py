@@ -23,6 +23,7 @@ FUSED_REDUCTION = Efficiency(0.75, 0.40, 1.03)
 FUSED_OPTIMIZER = {2: 0.67, 4: 0.84}  # AdamW, by bytes per element
 MEDIAN_GEMM = {"fp32": 0.93, "tf32": 0.56, "fp16": 0.78, "bf16": 0.78}  # of the peak; FP16 is taken to match BF16
 MIN_GEMM_NS = 4_000
+MIN_ATTENTION_NS = 5_000
 GEMM_SPREAD = (1.0, 1.25, 0.9)  # factors on gemm_ns: the median, and the 90th and 10th percentiles
 CAUSAL_ATTENTION_TIME = 0.6  # of the unmasked time, on long sequences
 MASKED_ATTENTION_TIME = 1.75
@@ -50,6 +51,11 @@ RECURRENT_CALLS = (10, 0.7)  # for a forward pass of a layer, and for each of it
 # Assumed.
 REWRITE_SPREAD = (1.0, 1.6, 0.6)  # factors on the cost of code that the user writes
 ALIGNED_TIME = 0.3  # of a misaligned GEMM's time, where that cannot be computed; 0.16 in the case misaligned_gemm
+# These price the settings of serving engines: the likely, the worst and the best outcome.
+SAMPLER_SOFTMAXES = (3, 6, 2)  # a sampler that does not sort, in softmaxes over the vocabulary
+FUSED_NORM_TIME = (0.3, 0.8, 0)  # that a norm adds to the all-reduce that it is fused into
+CUSTOM_ALL_REDUCE_TIME = (0.6, 1, 0.4)  # of NCCL's, on a decode step's messages
+HALF_PRECISION_TIME = (0.6, 0.85, 0.5)  # of a kernel whose operands take half the bytes
 
 # A kernel's time in 32 bits channels first and last, then in 16 bits likewise: benchmarks/format_rates.py.
 # Large depthwise filters were measured with channels last only.
@@ -91,4 +97,4 @@ def attention_ns(
     narrow, wide = (0.70, 0.85) if precision == "fp32" else (0.63, 0.85)
     compute = flops / (peak.attainable * (wide if width > 64 else narrow) * 1e3)
     memory = moved / bandwidth.attainable if bandwidth else 0
-    return 5_000 + (BACKWARD * compute + 4.4 * memory if backward else compute + 0.6 * memory)
+    return MIN_ATTENTION_NS + (BACKWARD * compute + 4.4 * memory if backward else compute + 0.6 * memory)

@@ -69,9 +69,9 @@ class RooflineModel:
     def operator(self, row: int) -> str:
         return self._timeline.strings[self._names[row]].removeprefix("aten::")
 
-    def modelled_share(self) -> float:
-        """Return the share of kernel time that has FLOPs and bytes."""
-        duration = self._timeline.gpu.duration_ns
+    def modelled_share(self, rows: Mask) -> float:
+        """Return the share of these rows' kernel time that has FLOPs and bytes."""
+        duration = self._timeline.gpu.duration_ns * rows
         return float(duration[self.covered].sum() / max(duration[self._timeline.is_kernel].sum(), 1))
 
     def scale_at_roofline(self) -> Floats:

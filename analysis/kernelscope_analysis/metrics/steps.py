@@ -7,7 +7,7 @@ import numpy as np
 from kernelscope_analysis.formatting import plural
 from kernelscope_analysis.metrics.host_activity import compilations, loader_time
 from kernelscope_analysis.metrics.intervals import Intervals
-from kernelscope_analysis.metrics.step_bounds import step_bounds
+from kernelscope_analysis.metrics.step_bounds import StepBounds, step_bounds
 from kernelscope_analysis.metrics.timeline import Timeline
 from kernelscope_analysis.profile import Floats, Ints, Mask
 from kernelscope_analysis.report.step import StepSource
@@ -22,6 +22,7 @@ _FOUND: dict[StepSource, str] = {
     "markers": "from the profiler's markers",
     "annotations": "from a repeated annotation",
     "kernel_sequence": "from the repeating sequence of kernels",
+    "prefills": "each from one prefill to the next",
 }
 
 
@@ -60,7 +61,11 @@ class Steps:
 
 
 def find_steps(timeline: Timeline, step_ms: float | None = None, step_range: str | None = None) -> Steps:
-    source, bounds, host_began, micro_batches = step_bounds(timeline, step_ms, step_range)
+    return steps_within(timeline, step_bounds(timeline, step_ms, step_range))
+
+
+def steps_within(timeline: Timeline, found: StepBounds) -> Steps:
+    source, bounds, host_began, micro_batches = found
     gpu = timeline.gpu
     host_began = min(host_began, int(gpu.start_ns[bounds[0] : bounds[1]].min()))
     ends = np.maximum.accumulate(np.maximum.reduceat(gpu.end_ns[: bounds[-1]], bounds[:-1]))

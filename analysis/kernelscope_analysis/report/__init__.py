@@ -1,8 +1,9 @@
 """The Report is the one typed result behind every output. What an input lacks is None, never zero."""
 
 import msgspec
-from msgspec import Struct
+from msgspec import Struct, structs
 
+from kernelscope_analysis.errors import InputError
 from kernelscope_analysis.report.findings import Finding, Plan, PlannedFix, RuledOut, WhatIf
 from kernelscope_analysis.report.hotspots import (
     Caller,
@@ -16,6 +17,7 @@ from kernelscope_analysis.report.hotspots import (
 )
 from kernelscope_analysis.report.phases import Module, Phase
 from kernelscope_analysis.report.ranks import Memory, Ranks
+from kernelscope_analysis.report.serving import Kind, Serving, StepKind
 from kernelscope_analysis.report.step import Launch, Slice, Step, Totals
 
 __all__ = [
@@ -46,7 +48,7 @@ __all__ = [
 ]
 
 SCHEMA_VERSION = 1  # of the JSON; adding a field with a default keeps it
-ANALYSIS_VERSION = 4  # rises when the same input would give other figures
+ANALYSIS_VERSION = 5  # rises when the same input would give other figures
 
 
 class Missing(Struct, kw_only=True):
@@ -82,6 +84,19 @@ class Report(Struct, kw_only=True):
     ranks: Ranks | None = None  # where there are several, or collectives
     memory: Memory | None = None
     environment: dict[str, str] = {}  # versions and settings, where the input names them
+    step_kinds: list[StepKind] = []  # of a run that serves a language model, as is the next
+    serving: Serving | None = None
+    kind: Kind | None = None  # where `of_kind` has narrowed the report
+
+    def of_kind(self, kind: str) -> "Report":
+        """Return the report with the step, findings and hotspots of one kind of step in place of its own."""
+        chosen = next((each for each in self.step_kinds if each.kind == kind), None)
+        if not (chosen and self.serving):
+            others = ", ".join(each.kind for each in self.step_kinds)
+            has = f"It has these kinds: {others}." if others else "No serving engine was recognised in it."
+            raise InputError(f"This run has no {kind} step. {has}")
+        serving = structs.replace(self.serving, kind=chosen.kind)
+        return structs.replace(self, **structs.asdict(chosen.details), serving=serving, kind=chosen.kind)
 
     def to_json(self) -> bytes:
         return msgspec.json.encode(self)

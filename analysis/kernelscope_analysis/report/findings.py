@@ -23,6 +23,7 @@ class Finding(Struct, kw_only=True):
     step_ms_after: float | None  # None without a timeline: the speedup is then of all kernel time
     needs: list[str] = []  # causes to fix first
     scope: str | None = None  # the part of the step that the fix covers, where it cannot cover all of it
+    run_speedup: float | None = None  # of all steps together, where `speedup` is of one kind of step
 
 
 class RuledOut(Struct, kw_only=True):

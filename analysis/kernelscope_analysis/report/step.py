@@ -11,7 +11,9 @@ BOUND_LABELS: dict[str, str] = {
     "communication": "Communication-bound",
     "unknown": "Limit unknown",
 }
-StepSource = Literal["named_range", "markers", "annotations", "kernel_sequence", "whole_trace"]
+StepSource = Literal[
+    "named_range", "markers", "annotations", "kernel_sequence", "whole_trace", "engine", "passes", "prefills"
+]
 
 
 class Totals(Struct, kw_only=True):

@@ -12,7 +12,7 @@ from kernelscope_analysis.evidence import Evidence, cached
 from kernelscope_analysis.names import module_class
 from kernelscope_analysis.operators.cost import MATRIX_KINDS
 from kernelscope_analysis.profile import ABSENT, Ints, Mask
-from kernelscope_analysis.workload.kv_cache import find_growing_cache
+from kernelscope_analysis.workload.kv_cache import cache_appends
 from kernelscope_analysis.workload.syncs import Purpose, describe_needed, find_syncs
 
 MIN_LAUNCHES = 32  # about one layer of a transformer; users wrap nothing smaller
@@ -49,7 +49,7 @@ def capturable(evidence: Evidence) -> Region:
     rows, obstacle = part.rows, part.obstacle
     if (sizes := syncs.purpose == Purpose.SIZE).any():
         rows = rows & ~_from_first(evidence, evidence.launch_of_row[syncs.rows[sizes]])
-    if find_growing_cache(evidence):
+    if cache_appends(evidence) is not None:
         rows = np.zeros_like(rows)
         obstacle = "The KV cache grows with each token, so no two tokens have the same shapes."
     if obstacle:

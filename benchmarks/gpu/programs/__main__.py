@@ -1,6 +1,6 @@
 """Times and traces whole programs, as written and with each fix. Usage: python -m programs FOLDER NAME...
 
-Run it in benchmarks/gpu. A NAME is a program, or one of the sets `convolutional`, `structural` and `unseen`.
+Run it in benchmarks/gpu. A NAME is a program, or a set: `convolutional`, `decoders`, `structural` or `unseen`.
 `benchmarks/programs.py FOLDER` scores the result.
 """
 
@@ -19,10 +19,10 @@ os.environ["PYTORCH_NVML_BASED_CUDA_CHECK"] = "1"  # importing must not start CU
 import torch
 from torch import profiler
 
-from programs import convolutional, structural, unseen
+from programs import convolutional, decoders, structural, unseen
 from programs.registry import PROGRAMS
 
-SETS = {"convolutional": convolutional, "structural": structural, "unseen": unseen}
+SETS = {"convolutional": convolutional, "decoders": decoders, "structural": structural, "unseen": unseen}
 AT_ONCE = 12  # processes that warm up side by side; they are timed one at a time
 WARM_UP_STEPS, WARM_UP_SECONDS = 5, 240
 ROUNDS, SAMPLE_MS = 7, 150  # the processes take turns, so a change in the host's speed falls on all alike

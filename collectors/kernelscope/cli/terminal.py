@@ -13,6 +13,7 @@ from rich.text import Text
 
 from kernelscope.cli.console import open_console, print_sections
 from kernelscope.cli.phases_terminal import module_table, phase_table
+from kernelscope.cli.serving_terminal import serving_summary
 from kernelscope.cli.text import printable
 from kernelscope_analysis.formatting import duration, figure, percent, plural, size, speedup
 from kernelscope_analysis.report import Caller, Finding, Grouping, Hotspot, Plan, Report, Step
@@ -30,6 +31,9 @@ def print_report(report: Report, by: str, top: int) -> None:
     ]
     if report.warnings:
         parts.append(Group(*(_text(f"! {warning}", "yellow") for warning in report.warnings)))
+    if report.serving and not report.kind:
+        parts.append(serving_summary(report.serving, report.step_kinds))
+        parts.append(_text(f"A {report.serving.kind} step" if report.serving.kind else "The whole step", "bold"))
     if report.step:
         parts += [_breakdown(report.step, open_console().width), _figures(report, report.step)]
     if len(report.phases) > 1:
@@ -125,6 +129,7 @@ def _plan(plan: Plan) -> RenderableType:
 def _card(number: int, finding: Finding) -> RenderableType:
     low, high = map(speedup, finding.speedup_range)
     after = f" → {duration(finding.step_ms_after)}" if finding.step_ms_after else ""
+    after += f", and the whole run {speedup(finding.run_speedup)}" if finding.run_speedup else ""
     numerics = "changes the numerics" if finding.changes_numerics else "same numerics"
     lines = [
         Text.assemble(

@@ -238,9 +238,14 @@ def test_channels_last_is_not_offered_for_one_dimension(tmp_path, sides, is_foun
 def test_a_growing_prompt_is_no_kv_cache(tmp_path, appends, is_found):
     def step(machine):
         for length in range(10, 16):
-            for _ in range(appends):
-                operator(machine, "cat", [[4, length, 64], [4, 1, 64]], [], **{"Concrete Inputs": ["", "1"]})
-            machine.launch("flash_attention", 2)
-            layers(machine)
+            for _ in range(3):
+                for _ in range(appends):
+                    operator(machine, "cat", [[4, length, 64], [4, 1, 64]], [], **{"Concrete Inputs": ["", "1"]})
+                machine.launch("flash_attention", 2)
+                with machine.range(
+                    "aten::mm", "cpu_op", **{"Input Dims": [[4, 64], [64, 64]], "Input type": ["float"] * 2}
+                ):
+                    machine.launch("gemm", 2)
+            machine.launch("ArgMaxOps", 2, grid=[4, 1, 1])
 
     assert (finding(Machine().run(step).analyze(tmp_path).report, "dynamic_cache") is not None) == is_found

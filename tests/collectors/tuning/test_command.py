@@ -95,7 +95,7 @@ def test_work_left_on_a_side_stream_counts_in_the_search(tmp_path):
 @pytest.mark.gpu
 @needs_nvidia
 def test_tuning_brings_a_badly_configured_triton_matmul_to_80_percent_of_cublas():
-    done = tune(*EXAMPLES["triton_matmul"].paths, "--json")
+    done = tune(*EXAMPLES["triton_matmul"].paths, "--budget", "200", "--json")
     assert done.returncode == 0, done.stdout + done.stderr
     tuning = json.loads(done.stdout)
     wanted = ("task", "back_to_back")

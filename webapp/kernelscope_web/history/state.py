@@ -72,6 +72,8 @@ class Walk:
         charted = None if verdict.state == Verdict.State.INCOMPARABLE else comparison
         for name in ("change", "baseline_ms", "noise"):
             setattr(verdict, name, getattr(charted, name, None))
+        if charted and charted.run_ms != verdict.run_ms:  # the verdict is of another kind of step than is charted
+            verdict.baseline_ms = verdict.noise = None
         verdict.save(update_fields=["state", "headline", "change", "run_ms", "baseline_ms", "noise"])
         detail.comparison = comparison.to_json().decode() if comparison else ""
         detail.checkpoint = msgspec.json.encode(checkpoint).decode() if verdict.counts or verdict.is_pinned else ""

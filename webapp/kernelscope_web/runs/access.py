@@ -5,6 +5,7 @@ from uuid import UUID
 from django.http import Http404, HttpRequest
 from django.shortcuts import get_object_or_404
 
+from kernelscope_analysis import InputError
 from kernelscope_analysis.report import Hotspot, Report
 from kernelscope_web.runs import storage
 from kernelscope_web.runs.models import Run, RunFile
@@ -26,7 +27,16 @@ def get_report(request: HttpRequest, run_id: UUID) -> tuple[Run, Report]:
     run = get_run(request, run_id)
     if not run.results_folder:
         raise Http404("The run has no report yet.")
-    return run, storage.read_report(run)
+    return run, report_of(request, run)
+
+
+def report_of(request: HttpRequest, run: Run) -> Report:
+    """Return the run's report, or that of the kind of step that the address names."""
+    report, run.step_kind = storage.read_report(run), vars(request).get("step_kind", "")
+    try:
+        return report.of_kind(run.step_kind) if run.step_kind else report
+    except InputError as error:
+        raise Http404(str(error)) from error
 
 
 def kernel_of(report: Report, kernel_id: str) -> Hotspot:

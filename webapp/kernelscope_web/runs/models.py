@@ -68,6 +68,7 @@ class Run(models.Model):
     # How the present request sees it: see access.py.
     may_change = False
     shared_as = ""  # the secret of the read-only link that led here
+    step_kind = ""  # the kind of step that the page is of
 
     objects = Runs.as_manager()
 
@@ -90,10 +91,11 @@ class Run(models.Model):
     def get_absolute_url(self) -> str:
         return self.url("detail")
 
-    def url(self, page: str, *arguments: str) -> str:
+    def url(self, page: str, *arguments: str, step_kind: str | None = None) -> str:
         """Return the URL of a page of its report. A visitor stays under the share link that they came by."""
         namespace, key = ("shared", self.shared_as) if self.shared_as else ("runs", str(self.pk))
-        return reverse(f"{namespace}:{page}", args=[key, *arguments])
+        kind = self.step_kind if step_kind is None else step_kind
+        return reverse(f"{namespace}:{page}", args=[key, *filter(None, [kind]), *arguments])
 
     @property
     def folder(self) -> str:

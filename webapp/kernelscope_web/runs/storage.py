@@ -17,6 +17,7 @@ from msgspec import structs
 
 from kernelscope_analysis.readers import without_unused_files
 from kernelscope_analysis.report import Report
+from kernelscope_analysis.scenarios import replay_name
 from kernelscope_web.jobs.models import Job
 from kernelscope_web.runs.models import Run
 
@@ -106,7 +107,8 @@ def _read_report(folder: str) -> Report:
 
 def read_replay(run: Run) -> bytes | None:
     """Return the stored replay, or None for a run with no timeline."""
-    with suppress(FileNotFoundError), default_storage.open(f"{run.results_folder}/replay.npz") as file:
+    name = f"{run.results_folder}/{replay_name(run.step_kind)}"
+    with suppress(FileNotFoundError), default_storage.open(name) as file:
         return file.read()
     return None
 

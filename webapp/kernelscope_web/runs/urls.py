@@ -1,4 +1,4 @@
-from django.urls import include, path
+from django.urls import include, path, register_converter
 
 from kernelscope_web.runs.views import changes, downloads, listing, report, sharing, timeline
 
@@ -18,6 +18,9 @@ REPORT: list[tuple[str, sharing.View, str]] = [
     ("parts/timeline/event/", timeline.event, "timeline_event"),
     ("parts/timeline/search/", timeline.search, "timeline_search"),
 ]
+# Each of them again, for one kind of step in a serving run.
+register_converter(report.KindConverter, "step_kind")
+REPORT += [(f"<step_kind:kind>/{route}", report.of_kind(view), name) for route, view, name in REPORT]
 
 for_the_team = [
     path("runs/", listing.search, name="search"),

@@ -6,6 +6,14 @@ TERMS = {
     "bound": "Host-bound: the GPU waits for the CPU to launch work, so faster kernels change little. "
     "GPU-bound: the GPU always has work, so its kernels set the step time. Communication-bound: it waits for "
     "collectives. Unknown: the trace lacks too much to tell.",
+    "step_kind": "A prefill step reads prompts, a decode step gives each running request its next token, and a mixed "
+    "step does both.",
+    "tpot": "The time between two tokens of one request, without the profiler. It includes waits for other requests' "
+    "prefills.",
+    "ttft": "The time of a step that holds a prompt. A trace does not show how long the request was queued, nor which "
+    "earlier steps held chunks of its prompt.",
+    "decode_limit": "A decode step must read the weights and the KV cache. This is the time of those reads at the "
+    "attainable bandwidth, as a share of the real step.",
     "plan": "The fixes that are worth making, in order. Each is replayed together with those before it.",
     "phase": "GPU work counts for the phase that launched it. Recomputation is forward work that activation "
     "checkpointing runs again. Your own ranges overlap the phases.",

@@ -23,6 +23,7 @@ OUTPUT = click.Path(dir_okay=False, writable=True, path_type=Path)
 @click.option(
     "--by", type=click.Choice(["kernel", "operator", "kind", "module"]), default="kernel", help="How to group hotspots."
 )
+@click.option("--kind", type=click.Choice(["prefill", "mixed", "decode"]), help="Report on this kind of serving step.")
 @click.option("--top", type=click.IntRange(min=0), default=12, show_default=True, help="How many hotspots to list.")
 @click.option("--json", "as_json", is_flag=True, help="Print the whole report as JSON.")
 @click.option("--html", type=OUTPUT, help="Also write the report to this file, as one page that opens offline.")
@@ -30,7 +31,14 @@ OUTPUT = click.Path(dir_okay=False, writable=True, path_type=Path)
     "--perfetto", type=OUTPUT, help="Also write the timeline to this file, as a gzipped trace that Perfetto opens."
 )
 def command(
-    paths: tuple[Path, ...], by: str, top: int, as_json: bool, html: Path | None, perfetto: Path | None, **known: Any
+    paths: tuple[Path, ...],
+    by: str,
+    kind: str | None,
+    top: int,
+    as_json: bool,
+    html: Path | None,
+    perfetto: Path | None,
+    **known: Any,
 ) -> None:
     """Analyse one run, made of these files, folders and archives."""
     import kernelscope_analysis as analysis
@@ -40,16 +48,16 @@ def command(
     with as_bad_input(analysis.InputError):
         with progress_bar() as progress:
             result = analysis.analyze(paths, analysis.Options(**known), progress)
+        report = result.report.of_kind(kind) if kind else result.report
         if html:
             # The web package sits above this one, so it lends its page through an entry point.
             (page,) = entry_points(group="kernelscope.reports", name="html")
-            text = page.load()(result.report, [path.resolve().name for path in paths])
+            text = page.load()(report, [path.resolve().name for path in paths])
             with _writing(html):
                 html.write_text(text, "utf-8", errors="replace")
         if perfetto:
             with _writing(perfetto):
                 result.save_perfetto(perfetto)
-    report = result.report
     if as_json:
         sys.stdout.buffer.write(report.to_json() + b"\n")
     else:

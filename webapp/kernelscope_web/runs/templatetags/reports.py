@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 from django import template
 
 from kernelscope_analysis.report import Finding, Hotspot, Report, Slice, Step
+from kernelscope_web.runs.charts.serving import time_by_tokens
 from kernelscope_web.ui.templatetags.widgets import is_visible
 
 if TYPE_CHECKING:
@@ -16,6 +17,14 @@ register = template.Library()
 @register.simple_tag
 def run_url(run: "Run", page: str, *arguments: str) -> str:
     return run.url(page, *arguments)
+
+
+@register.simple_tag
+def kind_url(run: "Run", kind: str) -> str:
+    return run.url("detail", step_kind=kind)
+
+
+register.filter(time_by_tokens)
 
 
 @register.filter

@@ -1,26 +1,41 @@
 """These views serve the run page, the parts of it that htmx replaces, and the kernel page."""
 
-from typing import Any
+from typing import Any, get_args
 from uuid import UUID
 
 from django.http import HttpRequest, HttpResponse
+from django.http.response import HttpResponseBase
 from django.shortcuts import render
+from django.urls.converters import StringConverter
 from django_htmx.http import HttpResponseClientRefresh, replace_url
 
 from kernelscope_analysis import ANALYSIS_VERSION, Report
-from kernelscope_web.runs import storage
-from kernelscope_web.runs.access import get_report, get_run, kernel_of
+from kernelscope_analysis.report.serving import Kind
+from kernelscope_web.runs.access import get_report, get_run, kernel_of, report_of
 from kernelscope_web.runs.hotspot_table import HotspotTable
 from kernelscope_web.runs.models import Run
 from kernelscope_web.runs.panels import TABS, kernel_sections, opening_tab
+from kernelscope_web.runs.views.sharing import View
 from kernelscope_web.runs.what_if import WhatIfForm
+
+
+class KindConverter(StringConverter):
+    regex = "|".join(get_args(Kind))
+
+
+def of_kind(view: View) -> View:
+    def narrowed(request: HttpRequest, run_id: UUID, kind: str, **arguments: Any) -> HttpResponseBase:
+        vars(request)["step_kind"] = kind
+        return view(request, run_id, **arguments)
+
+    return narrowed
 
 
 def detail(request: HttpRequest, run_id: UUID) -> HttpResponse:
     run = get_run(request, run_id)
     if not run.results_folder:
         return render(request, "runs/unfinished.html", {"run": run})
-    report = storage.read_report(run)
+    report = report_of(request, run)
     context = {
         **_tab_context(request, run, report),
         "table": HotspotTable(report, request.GET),

@@ -1,0 +1,171 @@
+"""Find an engine's steps, and what each one holds. A step runs the model once, for a batch of requests."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import get_args
+
+import numpy as np
+
+from kernelscope_analysis.metrics.roofline import RooflineModel
+from kernelscope_analysis.metrics.timeline import Timeline
+from kernelscope_analysis.profile import ABSENT, Floats, Ints, Mask
+from kernelscope_analysis.report.serving import Kind
+from kernelscope_analysis.serving.engines import GENERATE, OWN_LOOP, Engine, recognise
+from kernelscope_analysis.serving.passes import Parts, checks_stopping, cut_passes, find_parts
+from kernelscope_analysis.serving.ranges import Batch, read_ranges
+from kernelscope_analysis.serving.sizes import Sizes
+
+KINDS: tuple[Kind, ...] = get_args(Kind)
+
+
+@dataclass(eq=False)
+class EngineSteps:
+    """The arrays have an entry for each step. A count is ABSENT where the trace does not show it."""
+
+    engine: Engine
+    timeline: Timeline
+    bounds: Ints  # timeline rows: step i is bounds[i]:bounds[i + 1]
+    host_began_ns: Ints
+    parts: Parts
+    kind: np.ndarray  # a Kind, or empty for a step that serves no request
+    requests: Ints
+    decodes: Ints  # the requests that are past their prompts
+    tokens: Ints
+    captured: Ints  # the size of the graph that it replays
+    kv_tokens: Ints
+    is_marked: bool  # by the engine's own ranges; or else the steps and their kinds are inferred
+    is_speculative: bool
+
+    def __len__(self) -> int:
+        return len(self.kind)
+
+    @cached_property
+    def ends_ns(self) -> Ints:
+        return np.maximum.accumulate(self.timeline.gpu.end_ns)[self.bounds[1:] - 1]
+
+    @cached_property
+    def began_ns(self) -> Ints:
+        """Return when the step before ends. A prefill may follow a wait for requests, which is none of its time."""
+        earlier = self.timeline.gpu.end_ns[: self.bounds[0]]
+        before = np.r_[earlier[earlier < self.ends_ns[0]].max(initial=self.host_began_ns[0]), self.ends_ns[:-1]]
+        return np.where(self.kind == "prefill", np.maximum(before, self.host_began_ns), before)
+
+    @property
+    def periods_ns(self) -> Floats:
+        return (self.ends_ns - self.began_ns).clip(min=1).astype(float)
+
+    @cached_property
+    def busy_ns(self) -> Floats:
+        return self.timeline.busy().within(self.began_ns, self.ends_ns)
+
+    @cached_property
+    def is_whole(self) -> Mask:
+        """Select the steps that run all layers. A recording may cut the first and the last."""
+        layers = self.total(self.timeline.is_kind("matmul"))
+        whole = np.ones(len(self), bool)
+        for step in {0, len(self) - 1} if len(self) > 2 else ():
+            whole[step] = layers[step] >= 0.9 * layers[1:-1].min()
+        return whole
+
+    def total(self, by_row: np.ndarray) -> Floats:
+        return np.diff(np.r_[0.0, np.cumsum(by_row)][self.bounds])
+
+    def rows(self, steps: Mask) -> Mask:
+        rows = np.zeros(len(self.timeline), bool)
+        rows[self.bounds[0] : self.bounds[-1]] = np.repeat(steps, np.diff(self.bounds))
+        return rows
+
+
+def find_engine_steps(timeline: Timeline, roofline: RooflineModel) -> EngineSteps | None:
+    engine = recognise(timeline)
+    marked = _by_ranges(timeline) if engine else None
+    bounds = marked[0] if marked else cut_passes(timeline)
+    if bounds is None:
+        return None
+    engine = engine or (GENERATE if checks_stopping(timeline, bounds) else OWN_LOOP)
+    parts = find_parts(timeline, bounds)
+    sizes = Sizes(timeline, roofline, bounds, parts)
+    batches = marked[2] if marked else [Batch()] * (len(bounds) - 1)
+    requests, decodes, tokens, kv_tokens, speculates = np.array(batches, np.int64).T
+    requests, kv_tokens = _filled(requests, sizes.requests()), _filled(kv_tokens, sizes.kv_tokens())
+    counted = sizes.tokens()
+    if marked:
+        # Older ranges count a prompt's later chunks as decodes.
+        is_chunk = (decodes == requests) & (counted >= 2 * requests) & (requests > 0) & ~speculates.any()
+        decodes, tokens = np.where(is_chunk, requests - 1, decodes), np.where(is_chunk, counted, tokens)
+        is_decode, is_prefill = decodes == requests, decodes == 0
+    elif (found := _infer_kinds(timeline, engine, bounds, parts, requests, counted)) is None:
+        return None
+    else:
+        is_decode, is_prefill = found
+        decodes = np.select([is_decode, is_prefill], [requests, 0], ABSENT)
+        tokens = np.where(is_decode, requests, ABSENT)
+    tokens = _filled(tokens, counted)
+    # The host begins a step that no range marks once the last one's tokens have reached it.
+    began = marked[1] if marked else timeline.issued_ns[bounds[:-1]]
+    return EngineSteps(
+        engine=engine,
+        timeline=timeline,
+        bounds=bounds,
+        host_began_ns=np.minimum(began, np.minimum.reduceat(timeline.gpu.start_ns[: bounds[-1]], bounds[:-1])),
+        parts=parts,
+        kind=np.select([requests == 0, is_decode, is_prefill], ["", "decode", "prefill"], "mixed"),
+        requests=requests,
+        decodes=decodes,
+        tokens=tokens,
+        captured=sizes.captured(tokens),
+        kv_tokens=kv_tokens,
+        is_marked=bool(marked),
+        is_speculative=bool(speculates.any()),
+    )
+
+
+def _by_ranges(timeline: Timeline) -> tuple[Ints, Ints, list[Batch]] | None:
+    """Return the bounds, starts and batches. A step lasts until the next begins, since sampling follows its range."""
+    if not (timeline.launched.any() and (ranges := read_ranges(timeline.profile))):
+        return None
+    starts, batches = ranges
+    rows = np.r_[np.searchsorted(timeline.issued_ns, starts), len(timeline)]
+    has_work = np.diff(np.r_[0, np.cumsum(timeline.is_kernel | timeline.is_unknown)][rows]) > 0
+    working = [batches[step] for step in np.flatnonzero(has_work)]
+    if not any(batch.requests for batch in working):
+        return None
+    return np.r_[rows[:-1][has_work], rows[1:][has_work][-1]], starts[has_work], working
+
+
+def _infer_kinds(
+    timeline: Timeline, engine: Engine, bounds: Ints, parts: Parts, requests: Ints, tokens: Ints
+) -> tuple[Mask, Mask] | None:
+    """Select the decode and the prefill steps, or return None if the trace cannot tell them apart."""
+
+    def has(rows: Mask) -> Mask:
+        return np.logical_or.reduceat(rows[: bounds[-1]], bounds[:-1])
+
+    attention = timeline.is_kind("attention")
+    is_counted = (tokens > 0) & (requests > 0)
+    if engine is OWN_LOOP and not (is_counted & (tokens == requests)).any():
+        return None  # a classifier has attention and an argmax too
+    says_prefill = has(attention & timeline.named(lambda name: "prefill" in name.lower() or "Context" in name))
+    says_decode = has(attention & timeline.named(lambda name: "decode" in name.lower() or "masked_multihead" in name))
+    # Only decode steps have attention inside a graph.
+    in_graph = has(attention & parts.in_graph)
+    clues: list[tuple[Mask, Mask]] = [(is_counted, tokens <= requests), (in_graph, in_graph)]
+    clues.append((says_prefill | says_decode, ~says_prefill))
+    if engine is GENERATE and (sets_up := _sets_up(bounds, parts)).any():
+        clues.append((np.ones(len(tokens), bool), ~sets_up))
+    is_known = np.logical_or.reduce([known for known, _ in clues])
+    is_decode = np.select([known for known, _ in clues], [answer for _, answer in clues], False).astype(bool)
+    if not (is_decode.any() or (engine.is_server and is_known.all())):
+        return None
+    follows_requests = np.r_[False, (requests[:-1] > 0) | is_decode[:-1]] & (requests != 1)
+    return is_decode, ~is_decode & ~(engine.mixes_prompts & follows_requests)
+
+
+def _sets_up(bounds: Ints, parts: Parts) -> Mask:
+    """Select the passes that begin with more launches than others do, as the first of a call to `generate` does."""
+    lead_in = np.add.reduceat((~parts.layers & ~parts.head & ~parts.sampler)[: bounds[-1]], bounds[:-1])
+    return lead_in > 1.5 * np.median(lead_in) + 2
+
+
+def _filled(counts: Ints, fallback: Ints) -> Ints:
+    return np.where(counts != ABSENT, counts, fallback)

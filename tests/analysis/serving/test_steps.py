@@ -1,0 +1,137 @@
+"""Telling a serving run's prefill, mixed and decode steps apart, and the figures that follow from them."""
+
+import json
+import sqlite3
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from kernelscope_analysis import InputError, Report, analyze
+from tests.analysis.machine import Machine
+from tests.analysis.serving.server import RANGES, Server, decodes
+
+SESSION = [(0, 300, 200), *decodes(2), (2, 1000), *decodes(3, 8)]
+
+
+def kinds(report):
+    return {kind.kind: (kind.count, kind.requests, kind.tokens) for kind in report.step_kinds}
+
+
+@pytest.mark.parametrize("form", [*RANGES, None])
+def test_every_form_of_range_and_none_give_the_same_steps(tmp_path, form):
+    report = Server(form).run(*SESSION).analyze(tmp_path).report
+    assert kinds(report) == {"prefill": (1, 2, 500), "mixed": (1, 3, 1002), "decode": (14, 3, 3)}
+    assert report.serving.engine == ("TensorRT-LLM" if form == "TensorRT-LLM" else "vLLM")
+    assert report.serving.is_inferred == (form is None)
+
+
+def test_an_nsight_systems_export_gives_the_same_steps(tmp_path):
+    events = Server("TensorRT-LLM").run(*SESSION).events
+    names = {name: code for code, name in enumerate({event["name"] for event in events})}
+    tables = {
+        "StringIds": [{"id": code, "value": name} for name, code in names.items()],
+        "CUPTI_ACTIVITY_KIND_KERNEL": [],
+        "CUPTI_ACTIVITY_KIND_RUNTIME": [],
+        "NVTX_EVENTS": [],
+    }
+    for event in events:
+        row, args = {"start": round(event["ts"] * 1e3), "end": round((event["ts"] + event["dur"]) * 1e3)}, event["args"]
+        name, correlation = names[event["name"]], {"correlationId": args.get("correlation", 0)}
+        if event["cat"] == "kernel":
+            place = {"deviceId": 0, "streamId": 7, "globalPid": 1 << 24, "gridX": args.get("grid", [1])[0]}
+            tables["CUPTI_ACTIVITY_KIND_KERNEL"].append(row | correlation | place | {"demangledName": name})
+        elif event["cat"] == "cuda_runtime":
+            tables["CUPTI_ACTIVITY_KIND_RUNTIME"].append(row | correlation | {"globalTid": 1 << 24 | 1, "nameId": name})
+        else:
+            tables["NVTX_EVENTS"].append(row | {"globalTid": 1 << 24 | 1, "text": event["name"], "eventType": 59})
+    with sqlite3.connect(tmp_path / "trace.sqlite") as database:
+        for table, rows in tables.items():
+            database.execute(f"create table {table} ({', '.join(rows[0])})")
+            database.executemany(f"insert into {table} values ({', '.join(':' + key for key in rows[0])})", rows)
+    database.close()
+    report = analyze(tmp_path / "trace.sqlite").report
+    assert kinds(report) == {"prefill": (1, 2, 500), "mixed": (1, 3, 1002), "decode": (14, 3, 3)}
+    assert "cuda_graph_config" not in json.dumps([each.code for each in report.findings])
+
+
+def test_the_step_is_the_kind_that_takes_most_time_and_each_kind_has_its_own_hotspots(tmp_path):
+    server = Server()
+    report = server.run(*SESSION).analyze(tmp_path).report
+    assert (report.serving.kind, report.step.profiled_ms) == ("decode", pytest.approx(server.period_ms, rel=0.01))
+    gemm_ms = {kind: report.of_kind(kind).hotspots[0].ms_per_step for kind in ("mixed", "decode")}
+    assert gemm_ms == pytest.approx({"mixed": 16 * 0.2905, "decode": 16 * 0.041})
+    assert Report.from_json(report.to_json()) == report
+
+
+def test_a_kind_that_the_run_lacks_is_named(tmp_path):
+    report = Server().run(*decodes(4)).analyze(tmp_path).report
+    with pytest.raises(InputError, match=r"no prefill step\. It has these kinds: decode"):
+        report.of_kind("prefill")
+
+
+def test_waiting_for_a_request_is_no_part_of_any_step(tmp_path):
+    busy, idle = (
+        Server().run(*decodes(1), pause, (0, 400), *decodes(1)).analyze(tmp_path).report.serving for pause in (0, 5e6)
+    )
+    assert idle.ttft.median_ms == pytest.approx(busy.ttft.median_ms, rel=0.01)
+    assert idle.output_tokens_per_s == pytest.approx(busy.output_tokens_per_s, rel=0.01)
+    assert idle.stalls is None
+
+
+@pytest.mark.parametrize(
+    ("engine", "prompt", "setting"),
+    [("vLLM", (8, 4096), "--max-num-batched-tokens 512"), ("SGLang", (0, 4096), "--chunked-prefill-size 256")],
+)
+def test_a_long_prompt_holds_up_the_running_requests(tmp_path, engine, prompt, setting):
+    server = Server(engine)
+    report = server.run(*decodes(8), prompt, *decodes(9)).analyze(tmp_path).report
+    slowest_ms = (server.ends[6 + (engine == "SGLang")] - server.ends[5]) / 1000
+    serving = report.serving
+    assert serving.tpot.p99_ms == pytest.approx(slowest_ms, rel=0.05)
+    assert serving.stalls.longest_ms == pytest.approx(slowest_ms - serving.tpot.median_ms, rel=0.05)
+    assert setting in serving.stalls.code
+    assert "Prefills hold up decodes" in report.headline
+
+
+def test_padding_costs_what_a_graph_of_the_exact_size_would_save(tmp_path):
+    steps, machines = [*decodes(16), *decodes(20), *decodes(32)], []
+    for captured in ((16, 32), (16, 20, 32)):
+        machines.append(Server(captured=captured, prompt_token_us=2).run(*steps))
+    padded, exact = (machine.analyze(tmp_path).report.serving.padding for machine in machines)
+    assert (padded.steps, exact) == (6, None)
+    assert padded.lost_share == pytest.approx(1 - machines[1].now / machines[0].now, rel=0.1)
+
+
+def test_speculative_steps_give_no_time_per_token(tmp_path):
+    machine = Server().run(*decodes(4))
+    for event in machine.events:
+        event["name"] = event["name"].replace("generation_4(4)", "generation_1(4)")
+    serving = machine.analyze(tmp_path).report.serving
+    assert (serving.tpot, serving.output_tokens_per_s, "speculated" in serving.note) == (None, None, True)
+
+
+@pytest.mark.parametrize("learns", [False, True])
+def test_a_classifier_and_a_training_step_serve_nothing(tmp_path, learns):
+    def step(machine):
+        for name in ["gemm", "flash_fwd_kernel", "gemm"] * 3 + ["ArgMaxOps"]:
+            machine.launch(f"vllm::{name}" if learns else name, 20, grid=[4, 1, 1])
+        if learns:
+            machine.launch("flash_bwd_kernel", 20)
+
+    assert Machine().run(step).analyze(tmp_path).report.serving is None
+
+
+STEP = st.tuples(st.integers(0, 40), st.lists(st.integers(2, 900), max_size=2)).filter(any)
+
+
+@settings(max_examples=15)
+@given(steps=st.lists(STEP, min_size=1, max_size=8), overlaps=st.booleans())
+def test_any_mix_of_steps_is_counted_and_its_shares_add_up(tmp_path_factory, steps, overlaps):
+    machine = Server(overlaps=overlaps).run(*[(count, *prompts) for count, prompts in steps])
+    report = machine.analyze(tmp_path_factory.mktemp("run")).report
+    expected = ["decode" if not prompts else "mixed" if count else "prefill" for count, prompts in steps]
+    assert {kind.kind: kind.count for kind in report.step_kinds} == {kind: expected.count(kind) for kind in expected}
+    assert sum(kind.share for kind in report.step_kinds) == pytest.approx(1)
+    gains = [finding.run_speedup for kind in report.step_kinds for finding in kind.details.findings]
+    assert all(gain >= 1 for gain in gains)
