@@ -14,8 +14,8 @@ import kernelscope
 
 RANKS, WIDTH, BATCH = 4, 64, 16
 WARMUP, TIMED, TRACED = 2, 8, 4
-LAYER_S_PER_SAMPLE = 0.002  # forward; the backward pass takes twice as long
-PAUSE_S = 0.2
+LAYER_S_PER_SAMPLE = 0.005  # forward; the backward pass takes twice as long
+PAUSE_S = 0.5
 
 Step = Callable[[int], None]
 

@@ -49,8 +49,9 @@ def link_of(gpu: str, group_size: int, ranks_per_node: int) -> Link | None:
     """Return the link that limits a process group, or None where no figure holds for its GPUs."""
     within = next((link for pattern, link in _WITHIN_NODE.items() if re.search(pattern, gpu.lower())), None)
     if within and ranks_per_node < group_size:
-        # Each GPU has its own adapter, and more ranks cut the buffer into smaller messages.
-        network = NETWORK._replace(scale=ranks_per_node / GPUS_PER_NODE, size_scale=min(NETWORK_RANKS / group_size, 1))
+        # Each GPU has its own adapter, and the buffer is cut into a message for each adapter and rank.
+        pieces = GPUS_PER_NODE * NETWORK_RANKS / (ranks_per_node * group_size)
+        network = NETWORK._replace(scale=ranks_per_node / GPUS_PER_NODE, size_scale=min(pieces, GPUS_PER_NODE))
         return within if within is PCIE_5 and ranks_per_node > 1 else network
     # xGMI is a mesh, with one link to each peer.
     return XGMI._replace(scale=(group_size - 1) / (GPUS_PER_NODE - 1)) if within is XGMI else within

@@ -19,7 +19,7 @@ def expected_bandwidth(rank: RankCollectives, hardware: Hardware) -> tuple[Float
     for same in groups(np.flatnonzero(is_judged), calls.group, calls.group_size):
         size, members = int(calls.group_size[same[0]]), calls.groups[calls.group[same[0]]].members
         if link := link_of(hardware.name, size, _ranks_per_node(members, size, rank.timeline.profile.world_size)):
-            large = same[calls.bytes[same] * link.size_scale >= SIZES[0]]
+            large = same[calls.bytes[same] * min(link.size_scale, 1) >= SIZES[0]]
             expected[large] = link.bus_gb_s(calls.bytes[large]) * np.where(
                 calls.names[large] == "all_reduce", 1, GATHER_SHARE
             )

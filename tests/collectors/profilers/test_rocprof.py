@@ -11,8 +11,10 @@ from kernelscope.collection import bundles, profilers
 from kernelscope.collection.profilers import CommandResult, rocprof
 from kernelscope.gpus import Gpu
 from kernelscope_analysis import analyze
+from kernelscope_analysis.profile import Counters
 from kernelscope_analysis.readers.files.source import Source
-from kernelscope_analysis.readers.formats.amd.metrics import is_wanted
+from kernelscope_analysis.readers.formats.amd.agents import Agent
+from kernelscope_analysis.readers.formats.amd.metrics import is_wanted, vendor_neutral
 from tests.analysis.readers.samples import COUNT, SAMPLES
 from tests.shared import shared
 
@@ -90,6 +92,12 @@ def test_each_pass_fits_the_hardware_and_holds_only_what_the_analysis_reads(arch
     for names in rocprof.passes(architecture, set()):
         assert Counter(name.partition("_")[0] for name in names) <= Counter(SQ=8, TCC=4, TCP=4, TA=2, GRBM=2)
         assert all(map(is_wanted, names))
+
+
+def test_the_passes_give_stalls_the_l1_cache_and_the_narrow_types():
+    raw = {name: [1000.0] for names in rocprof.passes("gfx950", set()) for name in names}
+    measured = vendor_neutral(Counters("rocprofv3", "amd", ["kernel"], raw), Agent(), None).values
+    assert {"stall.dependency", "stall.issue", "traffic.L2", "flops.FP4 tensor", "flops.INT8 tensor"} <= set(measured)
 
 
 def test_only_counters_that_the_tool_lists_are_asked_for():

@@ -30,7 +30,7 @@ def context(report: Report) -> dict[str, Any]:
     groups = [
         {
             "group": group,
-            "members": list_numbered("rank", group.ranks, limit=3),
+            "members": list_numbered("rank", group.ranks, limit=4),
             "parallelism": ", ".join(PARALLELISM[key] for key in group.parallelism),
         }
         for group in world.groups

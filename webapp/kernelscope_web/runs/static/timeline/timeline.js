@@ -26,7 +26,8 @@ class RunTimeline extends HTMLElement {
     on(this.querySelector("link"), "load", () => this.retheme());
     on(this.frame, "scroll", () => this.update());
     on(this.frame, "keydown", (event) => this.press(event));
-    on(this.field("process"), "change", () => this.open(""));
+    // Another rank may be chosen before the first one has loaded.
+    this.field("process").addEventListener("change", () => this.open(""), { signal: this.stop.signal });
     on(this.field("highlight"), "change", () => this.showHighlight());
     on(this.field("text"), "input", () => this.say(""));
     on(this, "submit", () => this.find(false));
