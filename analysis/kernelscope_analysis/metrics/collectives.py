@@ -1,7 +1,7 @@
 """Compare the ranks of a run: how long each waits for the others, and which ones are late."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -9,9 +9,10 @@ import numpy as np
 from kernelscope_analysis.metrics.communication import Communication, communication_of
 from kernelscope_analysis.metrics.intervals import Intervals
 from kernelscope_analysis.metrics.matching import Matches, Member, match
-from kernelscope_analysis.metrics.steps import Steps, find_steps
+from kernelscope_analysis.metrics.step_bounds import StepBounds
+from kernelscope_analysis.metrics.steps import Steps, find_steps, steps_within
 from kernelscope_analysis.metrics.timeline import Timeline
-from kernelscope_analysis.profile import Floats, Ints, Mask
+from kernelscope_analysis.profile import ABSENT, Floats, Ints, Mask
 
 STRAGGLER_SHARE = 0.5  # of the median rank's waiting
 MIN_LATENESS = 0.02  # of the step
@@ -57,8 +58,6 @@ class RankCollectives:
 
 @dataclass
 class World:
-    """To look at some steps only, replace each rank's `steps`, and keep the ranks in their order."""
-
     ranks: list[RankCollectives]
     matches: Matches | None = None
 
@@ -152,6 +151,33 @@ class World:
         """Return whether most steps have a late rank, but no rank is late in most of them."""
         latest = self.latest_ranks
         return not self.stragglers and len(set(latest)) > 1 and len(latest) >= self.steady_steps.sum() / 2
+
+    def in_lockstep(self, steps: Steps) -> "World | None":
+        """Return the world with these steps of the typical rank on every rank, or None if some rank lacks them.
+
+        A step begins on each rank as many launches before the next collective as it does on the typical one.
+        """
+        if not (matches := self.matches):
+            return None
+        own, ranks = self.typical, []
+        is_own, row_of_match = matches.member == self.index(own), np.full(matches.number.max() + 1, ABSENT)
+        row_of_match[matches.number[is_own]] = own.rows[matches.call[is_own]]
+        for index, rank in enumerate(self.ranks):
+            shared = (matches.member == index) & (row_of_match[matches.number] != ABSENT)
+            ours = np.sort(np.r_[row_of_match[matches.number[shared]], len(own.timeline)])
+            theirs = np.sort(np.r_[rank.rows[matches.call[shared]], len(rank.timeline)])
+            following = np.searchsorted(ours, steps.bounds)
+            bounds = (theirs[following] - (ours[following] - steps.bounds)).clip(min=0)
+            if not shared.any() or (np.diff(bounds) <= 0).any():
+                return None
+            began = max(int(rank.timeline.issued_ns[bounds[0]]), 0)
+            found = steps_within(rank.timeline, StepBounds("markers", bounds, began))
+            ranks.append(
+                replace(
+                    rank, steps=replace(found, source=steps.source, steady=steps.steady, note=steps.note), first_step=0
+                )
+            )
+        return World(ranks, matches)
 
     def index(self, rank: RankCollectives) -> int:
         return next(index for index, each in enumerate(self.ranks) if each is rank)

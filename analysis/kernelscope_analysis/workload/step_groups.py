@@ -81,7 +81,9 @@ def gather(world: World, hardware: Hardware, step_ms: float | None) -> tuple[Evi
     found.sort(key=lambda group: -time_ns[group[0]])
 
     def of_steps(steps: Steps, replayed: Steps, step_ms: float | None) -> Evidence:
-        """The ranks of an engine work in lockstep, so one is replayed, with the waits that it had."""
+        """The ranks of an engine work in lockstep, so one is replayed with the waits that it had, unless one lags."""
+        if world.stragglers and replayed is steps and (job := world.in_lockstep(steps)):
+            return replace(Evidence.gather(job, hardware, roofline, step_ms), steps=steps, serving=served)
         own = world.typical
         evidence = Evidence.gather(World([replace(own, steps=replayed)]), hardware, roofline, step_ms)
         unbroken = (

@@ -97,6 +97,23 @@ def test_one_slow_rank_among_many_is_found_behind_its_tensor_parallel_group(tmp_
     assert_priced(finding(report, "straggler"), job(2), job(1))
 
 
+def test_a_slow_gpu_in_a_server_is_priced_on_its_decode_steps(tmp_path):
+    def job(slowness):
+        def step(rank):
+            with rank.range("execute_context_0(0)_generation_4(4)"):
+                for _ in range(3):
+                    rank.launch("gemm", 1000 * (slowness if rank.rank == 1 else 1))
+                    yield from rank.collective("allreduce", 20)
+                if rank.rank == 0:
+                    rank.launch("sampling", 5)
+
+        return Cluster(3, step, count=8)
+
+    report = job(1.5).analyze(tmp_path).report
+    assert [kind.kind for kind in report.step_kinds] == ["decode"]
+    assert_priced(finding(report, "straggler"), job(1.5), job(1))
+
+
 def test_an_uneven_stage_is_no_straggler_and_no_slow_link(tmp_path):
     job = Cluster(4, pipeline([8000, 8000, 16_000, 8000], 8))
     report = job.analyze(tmp_path).report

@@ -44,6 +44,7 @@ _CODE = {
     "work": "order = sorted(global_batch, key=len)\nown = order[rank::world_size]"
     "  # in Hugging Face's Trainer, group the samples by length",
 }
+_SERVING_CODE = {"host": "# Give each rank cores of its own, on its GPU's NUMA node: numactl --cpunodebind=N ..."}
 
 
 @dataclass
@@ -113,7 +114,7 @@ def find(evidence: Evidence) -> Proposal | None:
         fix=fix,
         advice=f"{advice} {(_ADVICE if world.stragglers else _MOVING_ADVICE)[reason]}",
         evidence=[pattern, *found.facts],
-        code=_CODE.get(reason, clocks),
+        code=(_SERVING_CODE if evidence.serving else _CODE).get(reason, clocks),
         effort="medium",
         edits=found.edits,
         rows=evidence.replayed(evidence.timeline.is_communication),
