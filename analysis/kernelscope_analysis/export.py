@@ -27,7 +27,7 @@ def hotspot_rows(hotspots: Sequence[Hotspot]) -> list[dict[str, object]]:
     return [
         {column: getattr(spot, column) for column in _COLUMNS}
         | {column: getattr(spot.roof, column, None) for column in _ROOF_COLUMNS}
-        | {"causes": " ".join(spot.causes), "name": spot.name}
+        | {"causes": " ".join(spot.causes), "name": spot.name, "is_inferred": spot.is_inferred}
         for spot in hotspots
     ]
 
@@ -35,7 +35,7 @@ def hotspot_rows(hotspots: Sequence[Hotspot]) -> list[dict[str, object]]:
 def hotspots_csv(hotspots: Sequence[Hotspot]) -> str:
     text = io.StringIO()
     writer = csv.writer(text)
-    writer.writerow([*_COLUMNS, *_ROOF_COLUMNS, "causes", "name"])
+    writer.writerow([*_COLUMNS, *_ROOF_COLUMNS, "causes", "name", "is_inferred"])
     writer.writerows([_inert(cell) for cell in row.values()] for row in hotspot_rows(hotspots))
     return text.getvalue()
 

@@ -35,6 +35,8 @@ QUANTIZED_GEMM = re.compile(
     re.IGNORECASE,
 )
 
+INDUCTOR_KERNEL = re.compile(r"triton_(poi|red|per|for|tem)_")  # the operator that launches it has the same name
+
 # FP32 matrix kernels, by the units that they run on.
 PLAIN_FP32 = re.compile(r"(?<!convolve_)sgemm|simt|scudnn|ffma|f32f32_f32f32|^Cijk_\w{4}_\w{4}_SB?_")
 TF32 = re.compile(r"tf32|xf32|tensorop_s1688(gemm|fprop|dgrad|wgrad)(?!_b?f16)|nvjet_(sm\d+_)?sss")

@@ -175,6 +175,7 @@ class GpuWork(Spans):
     shared_bytes: Ints  # per block
     collective: Ints  # text, such as "allreduce"
     group_size: Ints  # ranks in the collective
+    graph_node: Ints  # its id in the graph that replays it
 
     TEXT = ("name", "collective")
 
@@ -319,6 +320,7 @@ class Profile:
     memory: MemorySamples = field(default_factory=MemorySamples)
     sums: KernelSums = field(default_factory=KernelSums)
     counters: Counters | None = None
+    captures: list["Profile"] = field(default_factory=list)  # traces in which its graphs were captured
     devices: dict[int, Device] = field(default_factory=dict)
     origin_ns: int = 0  # time 0 on the profiler's own clock, which aligns ranks
     rank: int | None = None

@@ -89,7 +89,8 @@ def test_launches_during_a_graphs_capture_are_not_missing(tmp_path):
     for name in ("cudaStreamBeginCapture", "cudaLaunchKernel", "cudaStreamEndCapture"):
         machine.event("cuda_runtime", name, machine.now, machine.now + 4, correlation=-1)
         machine.work(5)
-    assert machine.run(synced).analyze(tmp_path).report.warnings == []
+    (warning,) = machine.run(synced).analyze(tmp_path).report.warnings
+    assert "captures graphs and replays none" in warning
 
 
 def test_a_drivers_launch_inside_the_runtimes_is_not_missing(tmp_path):

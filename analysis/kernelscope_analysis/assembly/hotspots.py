@@ -56,8 +56,9 @@ def grouped_hotspots(evidence: Evidence) -> dict[Grouping, list[Hotspot]]:
     timeline, roofline = evidence.timeline, evidence.roofline
     sites, strings = timeline.sites, timeline.strings
     # A cost belongs to the operator that is modelled, which may lie above the innermost one.
-    node = np.where(roofline.covered, roofline.node, sites.node)
-    operator, inputs = sites.operators.column("name", node), sites.operators.column("inputs", node)
+    is_above = roofline.covered & (roofline.node != ABSENT)
+    operator = np.where(is_above, roofline.operator_codes, sites.operator)
+    inputs = np.where(is_above, roofline.input_codes, sites.inputs)
 
     def call_label(row: int) -> str:
         return f"{operator_name(strings[operator[row]]) or 'No operator'} {parse_inputs(strings[inputs[row]])}".strip()
@@ -112,9 +113,10 @@ def _measure(evidence: Evidence, members: list[tuple[Hotspot, Ints]], with_helpe
         spot.step_share = spot.ms_per_step / evidence.real.ms
         spot.kind = KIND_KEYS[int(np.bincount(timeline.kind[rows], durations[rows] + 1).argmax())]
         spot.roof = None if evidence.hardware.is_cpu else evidence.roofline.point(rows, with_helpers)
-        firsts, site = distinct(sites.operator[rows], sites.inputs[rows])
+        firsts, site = distinct(sites.operator[rows], sites.inputs[rows], sites.is_inferred[rows])
         main = rows[firsts[np.bincount(site, durations[rows]).argmax()]]
         spot.operator, spot.shapes = operator_name(timeline.strings[sites.operator[main]]) or None, sites.shapes(main)
+        spot.is_captured, spot.is_inferred = bool(sites.is_captured[main]), bool(sites.is_inferred[main])
 
     members = sorted(members, key=lambda member: -(member[0].ms_per_step or 0))
     owner = np.full(len(timeline), ABSENT)

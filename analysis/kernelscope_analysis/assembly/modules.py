@@ -21,10 +21,12 @@ def module_tree(evidence: Evidence) -> list[Module]:
         return []
     ms = timeline.gpu.duration_ns * evidence.real.time_scale.gpu / steps.steady_count / 1e6
     total_ms, whole_ms, backward_ms = ms[steady].sum(), np.zeros(len(nodes)), np.zeros(len(nodes))
+    inferred_ms = np.zeros(len(nodes))
     holder = sites.module_node[rows]
     while len(rows):  # each module counts the time of those inside it
         whole_ms += np.bincount(holder, ms[rows], len(nodes))
         backward_ms += np.bincount(holder, ms[rows] * sites.in_backward[rows], len(nodes))
+        inferred_ms += np.bincount(holder, ms[rows] * sites.is_inferred[rows], len(nodes))
         holder = nest.parent[holder]
         rows, holder = rows[holder != ABSENT], holder[holder != ABSENT]
     instance = nest.column("name", nodes)
@@ -41,6 +43,7 @@ def module_tree(evidence: Evidence) -> list[Module]:
                     ms=time,
                     backward_ms=float(backward_ms[like].sum()),
                     share=float(time / total_ms),
+                    is_inferred=bool(inferred_ms[like].sum() > time / 2),
                 )
                 found += [module, *below(like, depth + 1)]
         return found

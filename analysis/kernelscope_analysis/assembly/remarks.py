@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from kernelscope_analysis.assembly.findings import Recommendations
+from kernelscope_analysis.assembly.graphs import capture_caveats, missing_capture
 from kernelscope_analysis.assembly.plan import MIN_FIX_SPEEDUP
 from kernelscope_analysis.assembly.slices import BOUND_SHARE, HOST_CAUSES, share
 from kernelscope_analysis.evidence import Evidence
@@ -130,6 +131,7 @@ def caveats(evidence: Evidence, step: Step) -> list[str]:
         found.append(
             "The matrix work runs faster than this GPU's peak allows, so the peak is wrong. Enter the true one."
         )
+    found += capture_caveats(timeline)
     if step.count == 1:
         found.append("With one step, warm-up cannot be told from steady work. Record a few steps for surer figures.")
     return found
@@ -142,14 +144,15 @@ def missing(profiles: Sequence[Profile], evidence: Evidence | None, platform: Pl
     if evidence.hardware.is_cpu:
         how = "Record the program on a GPU."
         return [Missing(key="gpu", what="GPU work, for rooflines, counters and most findings", how=how)]
-    ranges, found = evidence.timeline.profile.ranges, []
+    ranges, sites = evidence.timeline.profile.ranges, evidence.timeline.sites
+    found = missing_capture(evidence.timeline)
     if platform.launches and not evidence.timeline.launched.any():
         what = "Launch calls, for queuing and the causes of idle time"
         found.append(Missing(key="launches", what=what, how=platform.launches))
-    if not (ranges.inputs != ABSENT).any():
+    if not ((ranges.inputs != ABSENT).any() or (sites.inputs != ABSENT).any()):
         how = "Record with `torch.profiler.profile(record_shapes=True)`, with the CPU's activity too."
         found.append(Missing(key="shapes", what="Operator shapes, for the roofline and for exact gains", how=how))
-    if not (ranges.kind == RangeKind.MODULE).any():
+    if not ((ranges.kind == RangeKind.MODULE).any() or (sites.module != ABSENT).any()):
         how = "Record with `torch.profiler.profile(with_stack=True)`."
         found.append(Missing(key="stacks", what="Python stacks, for modules and source lines", how=how))
     if evidence.serving and evidence.serving.engine.is_server:

@@ -110,7 +110,8 @@ def _summary(spot: Hotspot) -> str:
     caller = f" It is launched by {quoted(spot.operator)}" if spot.operator else ""
     shapes = f" on {quoted(spot.shapes)}" if spot.shapes else ""
     source = f", at {quoted(spot.callers[0].source)}" if spot.callers and spot.callers[0].source else ""
-    return f"It runs {time}." + (f"{caller}{shapes}{source}." if caller else "")
+    inferred = " That is inferred, since a graph replays it." * spot.is_inferred
+    return f"It runs {time}." + (f"{caller}{shapes}{source}.{inferred}" if caller else "")
 
 
 def _room(spot: Hotspot, found: Diagnosis) -> str:

@@ -66,6 +66,7 @@ def find(evidence: Evidence) -> Proposal | None:
 def _loops(evidence: Evidence) -> Iterator[CellLoop]:
     """Yield runs of GEMMs that give three or four gates of one width, each followed by sigmoids and a tanh."""
     timeline, sites, forward = evidence.timeline, evidence.timeline.sites, in_phase(evidence, "forward")
+    forward &= ~timeline.in_graph  # a graph has no loop on the host
     gating, candidates = (
         evidence.replayed(forward & where_text(timeline.strings, sites.operator, pattern.match))
         for pattern in (_GATING, _CANDIDATE)

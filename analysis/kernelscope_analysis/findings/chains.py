@@ -63,7 +63,7 @@ def _runs(evidence: Evidence, kernels: Ints, fusible: Mask, sizes: Ints) -> Iter
     timeline, sites = evidence.timeline, evidence.timeline.sites
     lane = distinct(timeline.gpu.stream[kernels], sites.in_backward[kernels], sites.annotation[kernels])[1]
     # Without operators, each kernel stands for one.
-    operator = np.where(sites.node[kernels] == ABSENT, ABSENT - 1 - kernels, sites.node[kernels])
+    operator = np.where(sites.operator_node[kernels] == ABSENT, ABSENT - 1 - kernels, sites.operator_node[kernels])
     normalises = timeline.is_kind("norm", "softmax", rows=kernels) & (operator != np.r_[ABSENT, operator[:-1]])
     follows = np.r_[False, fusible[1:] & fusible[:-1] & (lane[1:] == lane[:-1])]
     columns = zip(follows.tolist(), sizes.tolist(), normalises.tolist(), strict=True)

@@ -81,6 +81,7 @@ def find(evidence: Evidence) -> Proposal | None:
 def _loops(evidence: Evidence) -> Iterator[ExpertLoop]:
     """Yield the loops in which, after a choice among E, one weight shape meets up to E different token counts."""
     timeline, roofline, forward = evidence.timeline, evidence.roofline, in_phase(evidence, "forward")
+    forward &= ~timeline.in_graph  # a graph has no loop on the host
     routers = evidence.replayed(forward & where_text(timeline.strings, timeline.sites.operator, _ROUTING.match))
     gemms = evidence.replayed(forward & roofline.is_matrix & roofline.modelled)
     gemms = gemms[np.diff(roofline.node[gemms], prepend=-1) != 0]

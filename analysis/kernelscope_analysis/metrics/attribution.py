@@ -1,7 +1,7 @@
 """Tie GPU work to the operator, module, annotation and source line that launched it."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -10,6 +10,7 @@ from kernelscope_analysis.metrics.nesting import Nest, where_text
 from kernelscope_analysis.metrics.recomputation import recomputed_launches
 from kernelscope_analysis.names import module_class, operator_name
 from kernelscope_analysis.operators.inputs import Tensor, parse_inputs
+from kernelscope_analysis.operators.resizing import resized
 from kernelscope_analysis.profile import ABSENT, Ints, Mask, Profile, RangeKind, Strings, mapped
 from kernelscope_analysis.report import Caller
 
@@ -28,7 +29,8 @@ class Sites:
 
     strings: Strings
     operators: Nest
-    node: Ints  # in `operators`: the innermost operator
+    node: Ints  # in `operators`: the innermost operator that the host ran, which for a graph is around its launch
+    operator_node: Ints  # likewise, the one whose work it is: see metrics/graphs
     operator: Ints
     inputs: Ints
     forward: Ints  # the forward operator of backward work
@@ -41,6 +43,26 @@ class Sites:
     in_backward: Mask
     in_recomputation: Mask  # forward work that the backward pass runs again
     in_optimizer: Mask
+    is_captured: Mask  # a graph's kernel whose operator is that of the graph's capture
+    is_inferred: Mask  # a graph's kernel whose operator or shapes are inferred
+    tokens: Ints  # where its operator was recorded with another number of tokens: its own, or UNKNOWN_TOKENS
+
+    def take(self, rows: Ints) -> "Sites":
+        columns = {name: value for name, value in vars(self).items() if isinstance(value, np.ndarray)}
+        return replace(self, **{name: column[rows] for name, column in columns.items()})  # type: ignore[arg-type]
+
+    def inputs_of(self, nodes: Ints) -> Ints:
+        """Return the arguments of an operator for each row, with that row's number of tokens."""
+        inputs, rows = self.operators.column("inputs", nodes), np.flatnonzero(self.tokens != ABSENT)
+        names = self.operators.column("name", nodes[rows])
+        first, each = distinct(names, inputs[rows], self.tokens[rows])
+        text = self.strings
+        found = [resized(text[names[at]], text[inputs[rows[at]]], int(self.tokens[rows[at]])) for at in first]
+        inputs[rows] = np.array([text.code(own) if own else ABSENT for own in found], np.int64)[each]
+        return inputs
+
+    def shapes_of(self, nodes: Ints) -> Ints:
+        return _shapes_only(self.strings, self.inputs_of(nodes))
 
     def shapes(self, row: int) -> str | None:
         return str(parse_inputs(self.strings[self.inputs[row]])) or None
@@ -52,7 +74,8 @@ class Sites:
         """Return the places that launched these rows, by their share of the weights."""
         clues = np.stack([column[rows] for column in (self.operator, self.module, self.annotation, self.source)])
         known = rows[(clues != ABSENT).any(axis=0)]
-        places = groups(known, self.operator, self.inputs, self.forward, self.module, self.annotation, self.source)
+        columns = (self.operator, self.inputs, self.forward, self.module, self.annotation, self.source)
+        places = groups(known, *columns, self.is_inferred)
         total, text = weights[rows].sum() or 1, self.strings.get
         return [
             Caller(
@@ -64,6 +87,7 @@ class Sites:
                 source=text(self.source[place[0]]),
                 calls=len(place),
                 share=float(weights[place].sum() / total),
+                is_inferred=bool(self.is_inferred[place[0]]),
             )
             for place in sorted(places, key=lambda place: -weights[place].sum())[:most]
         ]
@@ -108,6 +132,7 @@ def attribute(profile: Profile, call_rows: Ints, operators: Nest | None = None) 
         strings=strings,
         operators=operators,
         node=node,
+        operator_node=node,
         operator=operators.column("name", node),
         inputs=_shapes_only(strings, operators.column("inputs", node)),
         forward=operators.column("name", forward),
@@ -120,6 +145,9 @@ def attribute(profile: Profile, call_rows: Ints, operators: Nest | None = None) 
         in_backward=backward != ABSENT,
         in_recomputation=in_recomputation,
         in_optimizer=(optimizer != ABSENT) & ~in_closure & (backward == ABSENT),
+        is_captured=np.zeros(len(node), bool),
+        is_inferred=np.zeros(len(node), bool),
+        tokens=np.broadcast_to(ABSENT, len(node)),
     )
 
 

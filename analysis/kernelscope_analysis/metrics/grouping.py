@@ -21,7 +21,7 @@ def distinct(*columns: Ints | Mask) -> tuple[Ints, Ints]:
     return first, key
 
 
-def groups(rows: Ints, *columns: Ints) -> Iterator[Ints]:
+def groups(rows: Ints, *columns: Ints | Mask) -> Iterator[Ints]:
     """Return the given rows, split by their values in the columns."""
     if len(rows):
         first, key = distinct(*(column[rows] for column in columns))

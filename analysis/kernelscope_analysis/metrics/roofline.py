@@ -5,11 +5,16 @@ import re
 import numpy as np
 
 from kernelscope_analysis.kinds import PLAIN_FP32, TF32
+from kernelscope_analysis.metrics.batches import batch_of, step_names
 from kernelscope_analysis.metrics.grouping import distinct
+from kernelscope_analysis.metrics.nesting import where_text
 from kernelscope_analysis.metrics.timeline import KIND_KEYS, Timeline
+from kernelscope_analysis.metrics.upper_bounds import did_less
 from kernelscope_analysis.operators import SIZED_BY_GRID, cost_of, has_model
 from kernelscope_analysis.operators.cost import MATRIX_KINDS, Cost
 from kernelscope_analysis.operators.inputs import Inputs, parse_inputs
+from kernelscope_analysis.operators.paged_attention import is_paged_attention
+from kernelscope_analysis.operators.resizing import UNKNOWN_TOKENS, weight_bytes
 from kernelscope_analysis.profile import ABSENT, Floats, Ints, Mask
 from kernelscope_analysis.report import Hardware, RooflinePoint
 
@@ -28,12 +33,13 @@ class RooflineModel:
         sites, strings = timeline.sites, timeline.strings
         is_modelled = sites.operators.named(strings, has_model)
         # These call another modelled operator with the same work, and are the ones that users know.
-        wrappers = sites.operators.nearest(sites.node, sites.operators.named(strings, _WRAPPER.match))
-        inner = sites.operators.nearest(sites.node, is_modelled)
+        wrappers = sites.operators.nearest(sites.operator_node, sites.operators.named(strings, _WRAPPER.match))
+        inner = sites.operators.nearest(sites.operator_node, is_modelled)
         self.node = np.where((wrappers != ABSENT) & timeline.is_kind("attention", "indexing"), wrappers, inner)
         self.node[~timeline.is_kernel | timeline.is_communication] = ABSENT
-        _, operator = distinct(self.node)
-        self._names, self._inputs = (sites.operators.column(name, self.node) for name in ("name", "inputs"))
+        # Each launch of a graph calls its operators anew.
+        _, operator = distinct(self.node, np.where(timeline.in_graph, timeline.gpu.call, ABSENT))
+        self.operator_codes, self.input_codes = sites.operators.column("name", self.node), sites.inputs_of(self.node)
         self.costs, self.cost_index = self._find_costs(operator)
 
         def column(values: list[float]) -> Floats:
@@ -41,6 +47,7 @@ class RooflineModel:
 
         is_shortcut = np.bincount(operator, timeline.named(_SHORTCUT.search))[operator] > 0
         self.covered: Mask = (column([cost is not None for cost in self.costs]) > 0) & ~is_shortcut
+        self.covered &= ~did_less(timeline, hardware, self.costs, self.cost_index, operator)
         kind = column([KIND_KEYS.index(cost.kind) if cost else ABSENT for cost in self.costs])
         self.is_matrix: Mask = np.isin(kind, [KIND_KEYS.index(key) for key in MATRIX_KINDS])
         # Transposes around a convolution belong to the operator, but do none of its work.
@@ -50,6 +57,8 @@ class RooflineModel:
         self.share = weight / np.bincount(operator, weight).clip(min=1)[operator]
         self.flops = self.share * column([cost.flops if cost else 0 for cost in self.costs])
         self.bytes = self.share * column([cost.bytes if cost else 0 for cost in self.costs])
+        if (sites.tokens == UNKNOWN_TOKENS).any():
+            self._add_weights(operator)
         self.precision = self._precisions()
 
         self.compute_ns = self._compute_ns("attainable")
@@ -64,10 +73,10 @@ class RooflineModel:
         return self.costs[self.cost_index[row]] if self.covered[row] else None
 
     def inputs(self, row: int) -> Inputs:
-        return parse_inputs(self._timeline.strings[self._inputs[row]])
+        return parse_inputs(self._timeline.strings[self.input_codes[row]])
 
     def operator(self, row: int) -> str:
-        return self._timeline.strings[self._names[row]].removeprefix("aten::")
+        return self._timeline.strings[self.operator_codes[row]].removeprefix("aten::")
 
     def modelled_share(self, rows: Mask) -> float:
         """Return the share of these rows' kernel time that has FLOPs and bytes."""
@@ -108,11 +117,30 @@ class RooflineModel:
         gpu, strings = self._timeline.gpu, self._timeline.strings
         by_grid = self._timeline.named(SIZED_BY_GRID.search)
         blocks = np.where(by_grid, np.bincount(operator, gpu.grid_x.clip(min=0))[operator], 0).astype(np.int64)
-        first, index = distinct(self._names, self._inputs, np.where(by_grid, gpu.name, ABSENT), blocks)
-        costs = [
-            cost_of(self.operator(row), self.inputs(row), strings[gpu.name[row]], int(blocks[row])) for row in first
-        ]
+        step = np.broadcast_to(ABSENT, len(gpu))
+        if (is_paged := where_text(strings, self.operator_codes, is_paged_attention)).any():
+            step = np.where(is_paged, step_names(self._timeline.profile, self._timeline.issued_ns), ABSENT)
+        kernel = np.where(by_grid, gpu.name, ABSENT)
+        first, index = distinct(self.operator_codes, self.input_codes, kernel, blocks, step)
+
+        def cost(row: int, cache_size: int | None = None) -> Cost | None:
+            name, lengths = strings[gpu.name[row]], batch_of(strings[step[row]]).lengths
+            return cost_of(self.operator(row), self.inputs(row), name, int(blocks[row]), lengths, cache_size)
+
+        costs = [cost(row) for row in first]
+        # An engine's attention does not record the type of the KV cache. The operator that writes the cache does.
+        if size := next((each.dtype.size for each in costs if each and each.kind == "kv_cache"), None):
+            costs = [cost(row, size) for row in first]
         return costs, index
+
+    def _add_weights(self, operator: Ints) -> None:
+        """Give the GEMMs whose number of tokens is unknown the bytes of their weights. They stay unmodelled."""
+        timeline = self._timeline
+        rows = np.flatnonzero((timeline.sites.tokens == UNKNOWN_TOKENS) & timeline.is_kind("matmul"))
+        first, each = distinct(self.cost_index[rows])
+        sizes = [weight_bytes(timeline.strings[self.operator_codes[row]], self.inputs(row)) for row in rows[first]]
+        time, call = timeline.gpu.duration_ns[rows].clip(min=1), operator[rows]
+        self.bytes[rows] = np.array(sizes, float)[each] * time / np.bincount(call, time)[call]
 
     def _precisions(self) -> np.ndarray:
         """Return each row's precision: the operands' type on matrix units, and FP32 or FP64 elsewhere."""

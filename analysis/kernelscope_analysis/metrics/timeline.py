@@ -5,8 +5,10 @@ from functools import cached_property
 
 import numpy as np
 
+from kernelscope_analysis.calls import GRAPH_LAUNCH
 from kernelscope_analysis.kinds import KINDS, kernel_kind
 from kernelscope_analysis.metrics.attribution import Sites, attribute
+from kernelscope_analysis.metrics.graphs import attribute_with_graphs
 from kernelscope_analysis.metrics.grouping import distinct, groups
 from kernelscope_analysis.metrics.intervals import Intervals
 from kernelscope_analysis.metrics.nesting import where_text
@@ -42,7 +44,15 @@ class Timeline:
         return len(self.gpu)
 
     @cached_property
+    def in_graph(self) -> Mask:
+        """Select the work that a graph replays."""
+        is_graph = where_text(self.strings, self.profile.calls.name, GRAPH_LAUNCH.search)
+        return np.append(is_graph, False)[self.gpu.call]
+
+    @cached_property
     def sites(self) -> Sites:
+        if self.in_graph.any():
+            return attribute_with_graphs(self.profile, self.gpu, self.issued_ns, self.in_graph)
         return attribute(self.profile, self.gpu.call)
 
     @cached_property

@@ -47,6 +47,7 @@ class Cost:
     dtype: DType
     gemm: Gemm | None = None
     attention: FusedAttention | None = None
+    is_upper_bound: bool = False  # the kernel may skip work that the shapes imply, as under a sliding window
 
     @property
     def bytes(self) -> float:

@@ -42,6 +42,9 @@ class Inputs:
         }
         self.tensors = list(self._tensors.values())
 
+    def __len__(self) -> int:
+        return len(self._dims)
+
     def __getitem__(self, position: int) -> Tensor:
         return self._tensors[position]
 

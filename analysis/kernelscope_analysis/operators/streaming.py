@@ -1,11 +1,16 @@
 """Model the operators that stream through memory. Their FLOPs are conventions, far too few to be the limit."""
 
 import math
+import re
 from functools import partial
 from itertools import zip_longest
 
 from kernelscope_analysis.operators.cost import Cost, Model
 from kernelscope_analysis.operators.inputs import Inputs
+
+TABLE_FACTOR = 2  # a cast doubles a tensor's size at most, so a larger one is a table
+
+_INDEXING = re.compile(r"embedding|index|gather|scatter")
 
 
 def pointwise(inputs: Inputs, in_place: bool = False, result_size: int | None = None) -> Cost:
@@ -75,16 +80,15 @@ def pooling_backward(inputs: Inputs) -> Cost:
     return Cost("pooling", x.elements, gradient.bytes + indices, x.bytes, x.dtype)
 
 
-def generated(inputs: Inputs) -> Cost:
+def generated(inputs: Inputs, name: str) -> Cost:
     """Model an Inductor kernel. Its outputs are arguments too, so each tensor is touched at least once."""
     largest = max(inputs.tensors, key=lambda tensor: tensor.bytes)
-    return Cost("elementwise", largest.elements, sum(tensor.bytes for tensor in inputs.tensors), 0, largest.dtype)
-
-
-def rotary(inputs: Inputs) -> Cost:
-    """Model vLLM's rotary embedding, which rotates queries and keys in place."""
-    moved = inputs[1].bytes + inputs[2].bytes
-    return Cost("rotary", 6 * (inputs[1].elements + inputs[2].elements), moved, moved, inputs[1].dtype)
+    others = [tensor for tensor in inputs.tensors if tensor.dims != largest.dims]
+    has_indices = _INDEXING.search(name) and any(tensor.dtype.name in ("int32", "int64") for tensor in others)
+    if has_indices and largest.bytes > TABLE_FACTOR * max(tensor.bytes for tensor in others):
+        raise LookupError("how much of the table or cache the indices pick")
+    moved = sum(tensor.bytes for tensor in inputs.tensors)
+    return Cost("elementwise", largest.elements, moved, 0, largest.dtype, is_upper_bound=True)
 
 
 _UNARY = """abs neg sqrt rsqrt exp expm1 log log1p log2 sin cos tanh erf sigmoid reciprocal sign floor ceil round relu
@@ -126,7 +130,4 @@ MODELS: dict[str, Model] = {
     "max_pool2d_with_indices": partial(pooling, index_size=8),
     "avg_pool2d": pooling,
     **dict.fromkeys(("max_pool2d_with_indices_backward", "avg_pool2d_backward"), pooling_backward),
-    "_C::rms_norm": partial(unary, kind="norm", flops=6),
-    "_C::fused_add_rms_norm": partial(unary, kind="norm", flops=7, reads=2, extra_size=2),
-    "_C::rotary_embedding": rotary,
 }

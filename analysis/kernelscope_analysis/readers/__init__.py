@@ -8,6 +8,7 @@ from kernelscope_analysis.formatting import plural
 from kernelscope_analysis.options import Progress
 from kernelscope_analysis.profile import Profile
 from kernelscope_analysis.readers import refusals
+from kernelscope_analysis.readers.captures import attach_captures
 from kernelscope_analysis.readers.files.limits import LimitError
 from kernelscope_analysis.readers.files.source import Source
 from kernelscope_analysis.readers.files.unpacker import Unpacker
@@ -32,6 +33,7 @@ def read(paths: Sequence[Path], progress: Progress = lambda stage, share: None) 
     except OSError as error:
         raise InputError(f"The input cannot be unpacked: {error.strerror}.") from error
     found.failures += files.failures
+    found.profiles = attach_captures(found.profiles)
     profiles = found.profiles + assemble(found.parts)
     found.apply_manifests(profiles)
     if not any(map(has_kernels, profiles)):

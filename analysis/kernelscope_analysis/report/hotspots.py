@@ -79,6 +79,7 @@ class Caller(Struct, kw_only=True):
     source: str | None  # file(line): function
     calls: int
     share: float  # of the time of the hotspot or finding that lists it
+    is_inferred: bool = False  # a graph replays it, and the trace does not say from which operator
 
 
 class Hotspot(Struct, kw_only=True):
@@ -90,6 +91,8 @@ class Hotspot(Struct, kw_only=True):
     kind: str  # a key of kernelscope_analysis.kinds.KINDS
     operator: str | None = None  # the one that takes most of its time
     shapes: str | None = None
+    is_captured: bool = False  # a graph replays it, and those two are from the graph's capture
+    is_inferred: bool = False  # likewise, but they are inferred, as is any roofline from them
     calls: int  # in the whole input; with a timeline, this and all below are of the analysed rank alone
     total_ns: int | None
     calls_per_step: float | None = None

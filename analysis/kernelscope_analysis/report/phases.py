@@ -24,3 +24,4 @@ class Module(Struct, kw_only=True):
     ms: float  # forward and backward
     backward_ms: float  # with any recomputation
     share: float  # of the step's GPU time
+    is_inferred: bool = False  # most of its time is of a graph's kernels whose modules are inferred

@@ -25,7 +25,8 @@ def _phase_of_rows(evidence: Evidence) -> NDArray[np.int8]:
     last_backward = np.full(step.max() + 2, len(timeline))
     last_backward[step[sites.in_backward]] = np.flatnonzero(sites.in_backward)
     # What follows a step's last backward pass, such as clipping the gradients, is not forward work. Nor is input.
-    is_forward = (sites.node != ABSENT) & (np.arange(len(timeline)) < last_backward[step])
+    has_operator = (sites.node != ABSENT) | ((sites.operator_node != ABSENT) & (sites.tokens == ABSENT))
+    is_forward = has_operator & (np.arange(len(timeline)) < last_backward[step])
     is_forward &= timeline.gpu.direction != Direction.TO_DEVICE
     found = {
         "recomputation": sites.in_recomputation,

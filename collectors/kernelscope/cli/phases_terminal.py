@@ -23,7 +23,7 @@ def phase_table(phases: list[Phase]) -> Table:
 def module_table(modules: list[Module]) -> Table:
     table = figure_table("Module", "GPU time", "Share", "Backward", max_width=NAME_WIDTH)
     for module in (module for module in modules if module.share >= MIN_MODULE_SHARE):
-        count = f" ×{module.instances:,}" * (module.instances > 1)
+        count = f" ×{module.instances:,}" * (module.instances > 1) + " (inferred)" * module.is_inferred
         name = Text.assemble("  " * module.depth, printable(module.name), (count, "dim"))
         backward = duration(module.backward_ms) if module.backward_ms else "–"
         table.add_row(name, duration(module.ms), percent(module.share), backward)

@@ -149,7 +149,7 @@ def _card(number: int, finding: Finding) -> RenderableType:
 
 def _place(caller: Caller) -> str:
     backward = f"backward of {caller.forward_operator}" if caller.forward_operator else None
-    operator = " ".join(filter(None, (caller.operator, caller.shapes)))
+    operator = " ".join(filter(None, (caller.operator, caller.shapes, "(inferred)" * caller.is_inferred)))
     return ", ".join(filter(None, (operator, backward, caller.module or caller.annotation, caller.source)))
 
 
@@ -183,6 +183,7 @@ def _hotspots(spots: list[Hotspot], by: str, top: int) -> RenderableType:
         operator = " ".join(
             filter(None, ("" if by == "operator" else (spot.operator or "").removeprefix("aten::"), spot.shapes))
         )
+        operator = "~" * spot.is_inferred + operator
         table.add_row(
             _text(spot.short_name),
             *([_text(operator)] if has_operators else []),
@@ -192,6 +193,8 @@ def _hotspots(spots: list[Hotspot], by: str, top: int) -> RenderableType:
     notes = [f"{len(spots) - top} more: use --top or --json."] if len(spots) > top else []
     if per_step:
         notes.append("Max speedup, At roofline: the step's speedup if this took no time, or ran at its roofline.")
+    if has_operators and any(spot.is_inferred for spot in spots[:top]):
+        notes.append("~: inferred, for a kernel that a graph replays.")
     return Group(table, _text(" ".join(notes), "dim"))
 
 

@@ -125,6 +125,11 @@ def nanoseconds(microseconds: Sequence[float] | Sequence[Decimal] | Floats) -> I
     return whole.astype(np.int64) * 1000 + np.rint(fraction * 1000).astype(np.int64)
 
 
+def graph_nodes(ids: Ints) -> Ints:
+    """Return each node's number in its graph. CUPTI puts the graph's id in the upper half, and 0 outside graphs."""
+    return np.where(ids > 0, ids & (2**31 - 1), ABSENT)
+
+
 def rows_of(wanted: Ints, keys: Ints) -> Ints:
     """Return the first row of `keys` that holds each wanted key, or ABSENT. Keys below 1 match nothing."""
     if not len(keys):

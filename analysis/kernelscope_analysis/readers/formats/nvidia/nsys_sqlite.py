@@ -4,7 +4,14 @@ import numpy as np
 
 from kernelscope_analysis.formatting import plural
 from kernelscope_analysis.profile import ABSENT, Calls, Device, Direction, GpuWork, Ints, Profile, Ranges, Work, mapped
-from kernelscope_analysis.readers.parsing.columns import TableBuilder, api_name, finish_timeline, spans, taken
+from kernelscope_analysis.readers.parsing.columns import (
+    TableBuilder,
+    api_name,
+    finish_timeline,
+    graph_nodes,
+    spans,
+    taken,
+)
 from kernelscope_analysis.readers.parsing.database import Database
 from kernelscope_analysis.readers.parsing.markers import COPY_NAMES, marker_columns
 
@@ -13,7 +20,14 @@ FORMAT = "Nsight Systems export"
 _ACTIVITY = "CUPTI_ACTIVITY_KIND_"
 _WORK_COLUMNS = ("start", "end", "deviceId", "streamId", "correlationId", "globalPid")
 _SHAPE = {f"{part}_{axis}": f"{part}{axis.upper()}" for part in ("grid", "block") for axis in "xyz"}
-_KERNEL_COLUMNS = ("demangledName", "shortName", "registersPerThread", "staticSharedMemory", "dynamicSharedMemory")
+_KERNEL_COLUMNS = (
+    "graphNodeId",
+    "demangledName",
+    "shortName",
+    "registersPerThread",
+    "staticSharedMemory",
+    "dynamicSharedMemory",
+)
 _DIRECTIONS = {
     **dict.fromkeys((1, 3, 11), Direction.TO_DEVICE),
     **dict.fromkeys((2, 4, 12), Direction.TO_HOST),
@@ -80,6 +94,7 @@ class _Export:
             **_common(kernels, Work.KERNEL),
             **{column: kernels[stored] for column, stored in _SHAPE.items()},
             name=mapped(names, lambda key: code(self.texts.get(key) or f"kernel {key}")),
+            graph_node=graph_nodes(kernels["graphNodeId"]),
             registers=kernels["registersPerThread"],
             shared_bytes=np.maximum(kernels["staticSharedMemory"] + kernels["dynamicSharedMemory"], ABSENT),
         )

@@ -22,6 +22,7 @@ class Args(Struct, frozen=True, gc=False):
     block: Raw = NULL
     registers: Id = field(name="registers per thread", default=ABSENT)
     shared_bytes: Id = field(name="shared memory", default=ABSENT)
+    graph_node: Id = field(name="graph node id", default=ABSENT)
     bytes: Id = ABSENT
     dims: Raw = field(name="Input Dims", default=NULL)
     old_dims: Raw = field(name="Input dims", default=NULL)
