@@ -11,18 +11,21 @@ from kernelscope_web.alerts import actions
 from kernelscope_web.history.models import Regression
 from kernelscope_web.submissions.models import Submission
 from kernelscope_web.teams.models import Right, Token
+from tests.analysis.serving.server import Server, decodes
 from tests.web.alerts.receiver import Receiver, add_channel
 from tests.web.recordings import ELEMENTWISE
 from tests.web.submissions.helpers import MODEL, as_uploads, example, passed
 
 
 @pytest.fixture
-def ids(user, project, analyzed_run, api_client):
+def ids(user, project, analyzed_run, api_client, tmp_path):
     """One of everything in the team, as a function from a route and its keys to its arguments."""
     team, membership = project.team, user.memberships.get()
     analyzed_run(ELEMENTWISE.with_name("after.pt.trace.json.gz"), name="Private run", benchmark="Private")
     run = analyzed_run(name="Private run", benchmark="Private")
     run.files.update(is_added=True)
+    served = Server(captured=()).run((0, 300), *decodes(2)).save(tmp_path / "served.json")
+    serving_run = analyzed_run(served, name="Private run")
     receiver = Receiver()
     channel = add_channel(team, "webhook", receiver.url(), name="Private")  # refused before it connects
     actions.send_test(channel)
@@ -72,10 +75,18 @@ def ids(user, project, analyzed_run, api_client):
         "lease_id": running.lease,
         "secret": "not-a-link",
     }
+    of_a_kind = {
+        "run_id": serving_run.pk,
+        "kind": "decode",
+        "kernel_id": serving_run.kernel_totals.get(short_name__contains="lm_head").kernel_id,
+        "cause": "launch_overhead",
+    }
     finished = {"trials:script": optimized, "tuning:download": tuned, "/submissions/{submission_id}/tuned-file": tuned}
 
     def ids(route, keys):
         chosen = known | {"submission_id": finished.get(route, running).pk}
+        if "kind" in keys:
+            chosen |= of_a_kind
         if "run_id" not in keys:
             chosen["file_id"] = running.files.first().pk
         return {key: chosen[key] for key in keys}
