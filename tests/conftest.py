@@ -36,6 +36,12 @@ def pytest_addoption(parser):
     parser.addoption("--fast", action="store_true", help="leave out the slow tests, and those that need PyTorch")
 
 
+@pytest.hookimpl(wrapper=True, optionalhook=True)
+def pytest_xdist_auto_num_workers(config):
+    """One more than the cores, to use the time in which a test waits for a server or a browser."""
+    return (yield) + (not config.getoption("fast"))
+
+
 def pytest_configure(config):
     if not hasattr(config, "workerinput"):  # xdist's workers inherit it
         folder = TemporaryDirectory(prefix="kernelscope-templates-")

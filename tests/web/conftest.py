@@ -1,3 +1,4 @@
+import inspect
 import io
 
 import pytest
@@ -10,9 +11,11 @@ from django.test import Client
 from kernelscope_web.accounts.models import User
 from kernelscope_web.jobs.attempts import run_job
 from kernelscope_web.projects.models import Project
+from kernelscope_web.runs import pipeline
 from kernelscope_web.runs.lifecycle import Upload, create_run
 from kernelscope_web.runs.models import Run
 from kernelscope_web.teams.models import Right, Role, Team, Token
+from tests.web.analyses import analyze_once
 from tests.web.processes import Processes
 from tests.web.recordings import ELEMENTWISE
 
@@ -69,11 +72,18 @@ def queue_run(project):
 
 
 @pytest.fixture
-def finish():
-    """Does a run's job here, as a worker would, and returns the run as it then is."""
+def finish(request):
+    """Does a run's job here, as a worker would, and returns the run as it then is.
+
+    A test that asks for a way to patch the analysis, or to read what it logs, gets a new one each time.
+    """
+    is_watched = {"monkeypatch", "caplog", "capfd", "capsys"} & inspect.signature(request.function).parameters.keys()
 
     def finish(run):
-        run_job(Run.objects.get(pk=run.pk).job_id)
+        with pytest.MonkeyPatch.context() as patch:
+            if not is_watched:
+                patch.setattr(pipeline, "analyze", analyze_once)
+            run_job(Run.objects.get(pk=run.pk).job_id)
         return Run.objects.get(pk=run.pk)
 
     return finish
