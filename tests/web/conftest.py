@@ -6,7 +6,7 @@ from django.contrib.contenttypes.management import create_contenttypes
 from django.core.files import File
 from django.db import connection
 from django.db.models.signals import post_migrate
-from django.test import Client
+from django.test import Client, TransactionTestCase
 
 from kernelscope_web.accounts.models import User
 from kernelscope_web.jobs.attempts import run_job
@@ -22,11 +22,16 @@ from tests.web.recordings import ELEMENTWISE
 
 @pytest.fixture(scope="session")
 def django_db_modify_db_settings(django_db_modify_db_settings):
-    """Django would refill two tables after every test, which takes longer than most tests do. Nothing reads them."""
+    """Django's own way to empty the database after a test takes longer than most tests do."""
+    # Nothing reads the two tables that it would fill again.
     post_migrate.disconnect(dispatch_uid="django.contrib.auth.management.create_permissions")
     post_migrate.disconnect(create_contenttypes)
+    # A new connection must read the whole schema again.
+    TransactionTestCase._should_reload_connections = lambda self: False
     if connection.vendor == "postgresql":  # its TRUNCATE makes new files for every table and index
-        connection.ops.sql_flush = lambda style, tables, **options: [f'DELETE FROM "{table}"' for table in tables]
+        connection.ops.sql_flush = lambda style, tables, **options: [
+            ";".join(f'DELETE FROM "{table}"' for table in tables)
+        ]
 
 
 @pytest.fixture
