@@ -13,7 +13,7 @@ from kernelscope_analysis.report import ANALYSIS_VERSION, Finding, Hotspot, Repo
 from kernelscope_analysis.result import Analysis
 from kernelscope_analysis.scenarios import what_if
 from kernelscope_analysis.storage import read_table
-from kernelscope_analysis.sweeps import Sweep, sweep
+from kernelscope_analysis.sweeps import SweepResult, sweep
 
 __all__ = [
     "ANALYSIS_VERSION",
@@ -24,7 +24,7 @@ __all__ = [
     "InputError",
     "Options",
     "Report",
-    "Sweep",
+    "SweepResult",
     "analyze",
     "compare",
     "read_table",

@@ -11,7 +11,7 @@ from kernelscope_analysis.report import Report
 from kernelscope_analysis.report.step import Bound
 
 
-class SweepPoint(Struct, kw_only=True):
+class SweepRun(Struct, kw_only=True):
     index: int  # into the runs given
     x: float
     latency_ms: float  # the real step
@@ -20,13 +20,13 @@ class SweepPoint(Struct, kw_only=True):
     bound: Bound
 
 
-class Sweep(Struct, kw_only=True):
-    points: list[SweepPoint]
+class SweepResult(Struct, kw_only=True):
+    points: list[SweepRun]
     transition: float | None  # the least x from which every run is GPU-bound, after one that is not
     summary: str
 
 
-def sweep(runs: Sequence[tuple[float, Report]]) -> Sweep:
+def sweep(runs: Sequence[tuple[float, Report]]) -> SweepResult:
     points = sorted((_point(index, x, report) for index, (x, report) in enumerate(runs)), key=lambda point: point.x)
     if len({point.x for point in points}) < 2:
         raise InputError("A sweep needs runs at two or more different values.")
@@ -36,26 +36,26 @@ def sweep(runs: Sequence[tuple[float, Report]]) -> Sweep:
     later = points if last_host_bound is None else points[last_host_bound + 1 :]
     if other := next((point for point in later if point.bound != "gpu"), None):
         limit = "communication limits the step" if other.bound == "communication" else "the trace shows no limit"
-        return Sweep(points=points, transition=None, summary=f"At {other.x:g}, {limit}.")
+        return SweepResult(points=points, transition=None, summary=f"At {other.x:g}, {limit}.")
     if last_host_bound is None:
-        return Sweep(points=points, transition=None, summary="The step is GPU-bound at every value.")
+        return SweepResult(points=points, transition=None, summary="The step is GPU-bound at every value.")
     if last_host_bound == len(points) - 1:
         summary = f"The step is still host-bound at {points[-1].x:g}, so a larger value adds little latency."
-        return Sweep(points=points, transition=None, summary=summary)
+        return SweepResult(points=points, transition=None, summary=summary)
     knee = points[last_host_bound + 1]
     summary = (
         f"The step turns from host- to GPU-bound at {knee.x:g}, where it takes {duration(knee.latency_ms)} and reaches "
         f"{percent(knee.throughput / max(point.throughput for point in points))} of the best throughput."
     )
-    return Sweep(points=points, transition=knee.x, summary=summary)
+    return SweepResult(points=points, transition=knee.x, summary=summary)
 
 
-def _point(index: int, x: float, report: Report) -> SweepPoint:
+def _point(index: int, x: float, report: Report) -> SweepRun:
     if not (math.isfinite(x) and x > 0):
         raise InputError(f"A sweep's values must be positive numbers, not {x}.")
     if not report.step:
         raise InputError(f"The run at {x:g} has no timeline, and so no step time.")
-    return SweepPoint(
+    return SweepRun(
         index=index,
         x=x,
         latency_ms=report.step.real_ms,

@@ -53,7 +53,7 @@ def test_without_a_driver_there_are_no_gpus_and_no_readings(monkeypatch, tmp_pat
     monkeypatch.setattr(nvidia, "_library", lambda: __import__("no_such_binding"))
     monkeypatch.setattr(amd, "SYS", tmp_path)
     assert gpus.find() == []
-    assert all(gpus.health(gpus.Gpu(0, "Gone", vendor, "")) == gpus.Health() for vendor in ("nvidia", "amd"))
+    assert all(gpus.health(gpus.Gpu(0, "Gone", vendor, "")) == gpus.HealthSample() for vendor in ("nvidia", "amd"))
 
 
 def test_an_nvidia_gpu_needs_its_own_node_which_is_not_its_index(driver, tmp_path):
@@ -63,7 +63,7 @@ def test_an_nvidia_gpu_needs_its_own_node_which_is_not_its_index(driver, tmp_pat
     assert (gpu.name, gpu.architecture, gpu.pci_address) == ("NVIDIA H200", "sm_90", "0000:3b:00.0")
     assert gpu.device_nodes == tuple(str(tmp_path / node) for node in ("nvidia6", "nvidiactl", "nvidia-uvm"))
     assert gpu.variables == {"CUDA_VISIBLE_DEVICES": "GPU-abc1"}
-    assert gpus.health(gpu) == gpus.Health(clock_mhz=1755, memory_clock_mhz=3201, power_w=650, processes=2)
+    assert gpus.health(gpu) == gpus.HealthSample(clock_mhz=1755, memory_clock_mhz=3201, power_w=650, processes=2)
 
 
 @pytest.mark.parametrize(
@@ -219,7 +219,7 @@ def test_amd_gpus_are_those_whose_device_nodes_are_here(monkeypatch, tmp_path):
     assert (found.index, found.name, found.architecture) == (0, "AMD Instinct MI210", "gfx90a")
     assert (found.uuid, found.pci_address) == ("GPU-00000000000000ff", "0000:c1:00.0")
     assert found.device_nodes == (str(tmp_path / "dev/kfd"), str(tmp_path / "dev/dri/renderD129"))
-    assert gpus.health(found) == gpus.Health(1650, 1700, power_w=280, temperature_c=71, utilization=0.97)
+    assert gpus.health(found) == gpus.HealthSample(1650, 1700, power_w=280, temperature_c=71, utilization=0.97)
 
 
 @pytest.mark.gpu

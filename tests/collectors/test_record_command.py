@@ -62,7 +62,9 @@ def _only_ncu(monkeypatch, tmp_path):
     (tmp_path / "page.csv").write_bytes(lzma.decompress((RECORDINGS / "joined/raw.csv.xz").read_bytes()))
     monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
     monkeypatch.setattr(gpus, "find", lambda: [GPU])
-    monkeypatch.setattr(gpus, "health", lambda gpu, **_: gpus.Health(clock_mhz=900, throttle=("thermal",), processes=1))
+    monkeypatch.setattr(
+        gpus, "health", lambda gpu, **_: gpus.HealthSample(clock_mhz=900, throttle=("thermal",), processes=1)
+    )
     for module in (profilers, tools):
         monkeypatch.setattr(module, "find_tool", lambda name: str(tmp_path / name) if name == "ncu" else None)
 

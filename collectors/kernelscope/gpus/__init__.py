@@ -1,9 +1,9 @@
 """This machine's GPUs and their health. Where there is no driver there are none, and nothing raises."""
 
 from kernelscope.gpus import amd, nvidia, visibility
-from kernelscope.gpus.model import Gpu, Health, Vendor
+from kernelscope.gpus.model import Gpu, HealthSample, Vendor
 
-__all__ = ["Gpu", "Health", "Vendor", "find", "health", "visible"]
+__all__ = ["Gpu", "HealthSample", "Vendor", "find", "health", "visible"]
 
 
 def find() -> list[Gpu]:
@@ -15,6 +15,6 @@ def visible() -> list[Gpu]:
     return visibility.select(find())
 
 
-def health(gpu: Gpu, *, with_processes: bool = True) -> Health:
+def health(gpu: Gpu, *, with_processes: bool = True) -> HealthSample:
     """Reads the GPU's state. Listing its processes is the one slow reading."""
     return nvidia.health(gpu, with_processes) if gpu.vendor == "nvidia" else amd.health(gpu)

@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-from kernelscope.gpus.model import Gpu, Health
+from kernelscope.gpus.model import Gpu, HealthSample
 
 SYS, DEVICES = Path("/sys"), Path("/dev")
 
@@ -16,9 +16,9 @@ def find() -> list[Gpu]:
     return [_describe(index, properties) for index, properties in enumerate(usable)]
 
 
-def health(gpu: Gpu) -> Health:
+def health(gpu: Gpu) -> HealthSample:
     if not gpu.device_nodes:
-        return Health()
+        return HealthSample()
     device = f"class/drm/{Path(gpu.device_nodes[-1]).name}/device"
 
     def sensor(*names: str, per_unit: float) -> float | None:
@@ -27,7 +27,7 @@ def health(gpu: Gpu) -> Health:
 
     busy = _number(SYS / device / "gpu_busy_percent")
     levels = [word[:-3] for word in _read(SYS / device / "pp_dpm_sclk").lower().split() if word.endswith("mhz")]
-    return Health(
+    return HealthSample(
         clock_mhz=sensor("freq1_input", per_unit=1e6),
         max_clock_mhz=max((int(level) for level in levels if level.isdecimal()), default=None),
         memory_clock_mhz=sensor("freq2_input", per_unit=1e6),

@@ -61,7 +61,7 @@ class Gpu:
 
 
 @dataclass(frozen=True)
-class Health:
+class HealthSample:
     clock_mhz: float | None = None
     max_clock_mhz: float | None = None
     memory_clock_mhz: float | None = None

@@ -7,7 +7,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from kernelscope.gpus.model import Gpu, Health, MigInstance
+from kernelscope.gpus.model import Gpu, HealthSample, MigInstance
 
 DEVICES = Path("/dev")
 
@@ -38,9 +38,9 @@ def make_device_nodes() -> None:
             subprocess.run(["nvidia-modprobe", "-u", "-c=0"], capture_output=True, timeout=60, check=False)
 
 
-def health(gpu: Gpu, with_processes: bool) -> Health:
+def health(gpu: Gpu, with_processes: bool) -> HealthSample:
     if (handle := _ask("DeviceGetHandleByIndex", gpu.index)) is None:
-        return Health()
+        return HealthSample()
     power_mw, limit_mw = _ask("DeviceGetPowerUsage", handle), _ask("DeviceGetEnforcedPowerLimit", handle)
     # A MIG instance has its own memory and processes, and shares the rest with its GPU.
     own = _ask("DeviceGetMigDeviceHandleByIndex", handle, gpu.mig.index) if gpu.mig else handle
@@ -49,7 +49,7 @@ def health(gpu: Gpu, with_processes: bool) -> Health:
     reasons = _ask("DeviceGetCurrentClocksEventReasons", handle)
     if reasons is None:  # its name before driver 535
         reasons = _ask("DeviceGetCurrentClocksThrottleReasons", handle)
-    return Health(
+    return HealthSample(
         clock_mhz=_ask("DeviceGetClockInfo", handle, _SM_CLOCK),
         max_clock_mhz=_ask("DeviceGetMaxClockInfo", handle, _SM_CLOCK),
         memory_clock_mhz=_ask("DeviceGetClockInfo", handle, _MEMORY_CLOCK),

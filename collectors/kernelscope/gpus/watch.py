@@ -44,5 +44,5 @@ class Watch:
                 self._samples, interval_s = self._samples[::2], interval_s * 2
 
 
-def _sample(health: gpus.Health, seconds: float) -> dict[str, Any]:
+def _sample(health: gpus.HealthSample, seconds: float) -> dict[str, Any]:
     return {"time_s": round(seconds, 3), **{name: getattr(health, name) for name in _SAMPLED}}

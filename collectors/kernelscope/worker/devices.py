@@ -42,7 +42,7 @@ class WorkerDevice:
         now = gpus.health(self.gpu)
         readings = {name: getattr(now, name) for name in ("temperature_c", "power_w", "memory_used_bytes")}
         readings["throttle_reasons"] = [reason.replace("_", " ") for reason in now.throttle]
-        is_lost = self.gpu.memory_bytes and now == gpus.Health()  # it did answer at the start
+        is_lost = self.gpu.memory_bytes and now == gpus.HealthSample()  # it did answer at the start
         return readings | {"memory_total_bytes": self.gpu.memory_bytes}, "Its GPU does not answer." if is_lost else ""
 
     @contextmanager

@@ -29,7 +29,7 @@ def cuda(monkeypatch, tmp_path):
     cuda.Event.return_value.elapsed_time.return_value = 1.0
     listed = [gpus.Gpu(index, "H200", "nvidia", f"GPU-abc{1 - index}", driver="580") for index in (0, 1)]
     monkeypatch.setattr(gpus, "find", lambda: listed)
-    monkeypatch.setattr(gpus, "health", lambda gpu, **_: gpus.Health(clock_mhz=1000 + gpu.index, processes=1))
+    monkeypatch.setattr(gpus, "health", lambda gpu, **_: gpus.HealthSample(clock_mhz=1000 + gpu.index, processes=1))
     monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path))
     monkeypatch.chdir(tmp_path)
 

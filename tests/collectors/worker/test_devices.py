@@ -58,7 +58,9 @@ def test_a_worker_takes_the_gpus_that_are_named_or_left_to_it(monkeypatch, visib
     assert [device.gpu for device in devices.choose(named)] == chosen
 
 
-@pytest.mark.parametrize(("health", "is_unwell"), [(gpus.Health(temperature_c=50), False), (gpus.Health(), True)])
+@pytest.mark.parametrize(
+    ("health", "is_unwell"), [(gpus.HealthSample(temperature_c=50), False), (gpus.HealthSample(), True)]
+)
 def test_a_gpu_that_has_gone_silent_takes_no_work(monkeypatch, health, is_unwell):
     monkeypatch.setattr(gpus, "health", lambda gpu: health)
     assert bool(devices.WorkerDevice(FIRST).health()[1]) == is_unwell

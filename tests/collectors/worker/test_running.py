@@ -106,7 +106,7 @@ def test_a_program_is_built_for_the_gpu_run_and_counted(run):
 
 
 def test_a_models_timeline_is_joined_with_the_counters_of_its_traced_steps(run, tmp_path, monkeypatch):
-    monkeypatch.setattr(gpus, "health", lambda gpu, **options: gpus.Health(processes=2))
+    monkeypatch.setattr(gpus, "health", lambda gpu, **options: gpus.HealthSample(processes=2))
     recorded = bundles.write(
         tmp_path / "toolkit/made.zip", bundles.Manifest(step_ms=0.94), {"t.json.gz": BLOCK_TIMELINE}
     )
