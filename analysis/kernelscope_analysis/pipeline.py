@@ -6,17 +6,17 @@ from pathlib import Path
 
 from msgspec import structs
 
-from kernelscope_analysis import counters, hardware, readers
+from kernelscope_analysis import counters, hardware, readers, snapshot
 from kernelscope_analysis.assembly import remarks
 from kernelscope_analysis.assembly.details import describe_details, describe_sums
 from kernelscope_analysis.assembly.findings import advise
+from kernelscope_analysis.assembly.memory import describe_memory, with_memory, without_kernels
 from kernelscope_analysis.assembly.ranks import describe_ranks
 from kernelscope_analysis.assembly.serving import describe_serving, serving_headline
 from kernelscope_analysis.assembly.step_kinds import describe_groups, describe_kinds
 from kernelscope_analysis.assembly.totals import kernel_sums, totals
 from kernelscope_analysis.comparison import THRESHOLD, Comparison, judge
 from kernelscope_analysis.metrics.collectives import match_ranks
-from kernelscope_analysis.metrics.memory import memory_use
 from kernelscope_analysis.metrics.timeline import Timeline, timed_devices
 from kernelscope_analysis.options import Options, Progress
 from kernelscope_analysis.profile import Device, Profile
@@ -70,7 +70,10 @@ def analyze_profiles(
     progress("Ranking hotspots", 0.95)
     whole, ranks, say = totals(sums, timeline), describe_ranks(evidence) if evidence else None, gpu.platform.translate
     main = describe_details(evidence, advice, diagnoses, ranks) if evidence else None
-    details = structs.asdict(main.details) if main else describe_sums(whole, sums, advice, diagnoses, say)
+    if main:
+        details = structs.asdict(main.details)
+    else:
+        details = describe_sums(whole, sums, advice, diagnoses, say) if sums else without_kernels()
     warnings = [warning for profile in profiles for warning in profile.warnings]
     caveats = remarks.caveats(main.evidence, main.details.step) if main else []
     report = Report(
@@ -82,7 +85,7 @@ def analyze_profiles(
         hardware=gpu,
         **details,
         ranks=ranks,
-        memory=memory_use(timeline) if timeline else None,
+        memory=describe_memory(profiles, evidence, _device(profiles, timeline), advice),
         environment={label: text for each in reversed(profiles) for label, text in each.environment.items()},
     )
     groups = describe_groups(serving_run, main, diagnoses, sums) if serving_run and main else []
@@ -90,12 +93,14 @@ def analyze_profiles(
         report.step_kinds = describe_kinds(serving_run, groups)
         report.serving = describe_serving(serving_run, main.evidence)
         report.headline = say(serving_headline(report.serving, report.step_kinds, main))
+    report.headline = with_memory(report.headline, report.memory)
     return Analysis(report, recorded, main, serving_run, groups)
 
 
 def _formats(profiles: Sequence[Profile]) -> list[str]:
     tools = [each.counters.tool for each in profiles if each.counters and each.counters.tool not in each.format]
-    return list(dict.fromkeys([profile.format for profile in profiles] + [f"{tool} counters" for tool in tools]))
+    beside = [f"{tool} counters" for tool in tools] + [snapshot.FORMAT for each in profiles if each.snapshots]
+    return list(dict.fromkeys([profile.format for profile in profiles] + beside))
 
 
 def _device(profiles: Sequence[Profile], timeline: Timeline | None) -> Device:

@@ -16,6 +16,7 @@ from numpy.typing import ArrayLike, NDArray
 from kernelscope_analysis.platforms import Vendor
 from kernelscope_analysis.report.counters import HotLine
 from kernelscope_analysis.report.health import Health
+from kernelscope_analysis.snapshot import Snapshot
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -228,6 +229,9 @@ class MemorySamples(Table):
     device: Ints
     allocated_bytes: Ints
     reserved_bytes: Ints
+    address: Ints
+    change_bytes: Ints  # negative for a release
+    thread: Ints  # numbered as in Calls
 
     TEXT = ()
 
@@ -320,6 +324,7 @@ class Profile:
     memory: MemorySamples = field(default_factory=MemorySamples)
     sums: KernelSums = field(default_factory=KernelSums)
     counters: Counters | None = None
+    snapshots: list[Snapshot] = field(default_factory=list)  # once a run is read, those of all its ranks
     captures: list["Profile"] = field(default_factory=list)  # traces in which its graphs were captured
     devices: dict[int, Device] = field(default_factory=dict)
     origin_ns: int = 0  # time 0 on the profiler's own clock, which aligns ranks

@@ -2,12 +2,15 @@
 
 from kernelscope_analysis.briefs.brief import Brief, quoted
 from kernelscope_analysis.briefs.kernel import Diagnosis, diagnose, finding_lead, kernel_lead
-from kernelscope_analysis.formatting import duration, speedup
+from kernelscope_analysis.formatting import duration, size, speedup
 from kernelscope_analysis.report import Finding, Hotspot, Report
+from kernelscope_analysis.report.memory import MemoryFinding
 
 
 def run_brief(report: Report, name: str = "") -> Brief:
-    if report.findings:
+    if report.memory and report.memory.findings and report.leads_with_memory:
+        found, room = _of_memory(report.memory.findings[0])
+    elif report.findings:
         found, room = _of_finding(report.findings[0])
     elif report.hotspots:
         found, room = _of_kernel(report, report.hotspots[0])
@@ -45,6 +48,11 @@ def _of_finding(best: Finding) -> tuple[Diagnosis, str]:
     ]
     figures = [*best.evidence[:3], *places]
     return Diagnosis(f"{best.title}.", figures, best.advice, best.cause, best.code, best.speedup), room
+
+
+def _of_memory(best: MemoryFinding) -> tuple[Diagnosis, str]:
+    room = f"{size(best.saved_bytes)} of GPU memory. This is a prediction, and savings do not add up."
+    return Diagnosis(f"{best.title}.", best.evidence[:3], f"{best.fix}. {best.advice}", best.cause, best.code), room
 
 
 def _of_kernel(report: Report, spot: Hotspot) -> tuple[Diagnosis, str]:

@@ -115,6 +115,13 @@ class LikeSteps(Struct, kw_only=True):
     digest: "Digest"
 
 
+class PeakMemory(Struct, kw_only=True):
+    range: tuple[int, int]  # the lowest and the highest peak of the steady steps
+    categories: dict[str, int]  # bytes at the peak
+    places: dict[str, int]  # likewise, of the largest modules, or else functions
+    unlisted_bytes: int  # the most that any other place holds
+
+
 class Digest(Struct, kw_only=True):
     version: int = DIGEST_VERSION
     setup: RunSetup
@@ -133,6 +140,7 @@ class Digest(Struct, kw_only=True):
     advice: list[Advice] = []
     like_steps: list[LikeSteps] = []
     environment: dict[str, str] = {}
+    memory: PeakMemory | None = None
 
     @property
     def has_timeline(self) -> bool:

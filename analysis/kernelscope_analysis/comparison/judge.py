@@ -10,6 +10,7 @@ from kernelscope_analysis.comparison.digest import Digest, Load
 from kernelscope_analysis.comparison.host import judge_host
 from kernelscope_analysis.comparison.kernels import judge_kernels, list_differences
 from kernelscope_analysis.comparison.kinds import Pairing, describe_mix, pair_steps
+from kernelscope_analysis.comparison.memory import add_memory
 from kernelscope_analysis.comparison.noise import floors_for
 from kernelscope_analysis.comparison.pricing import Price, price
 from kernelscope_analysis.comparison.result import (
@@ -45,11 +46,15 @@ def judge(
     if not 0 < threshold <= 10:
         raise InputError("The threshold must be above 0% and at most 1,000%.")
     comparable = [each for each in baselines if not incomparable_reasons(each, run)]
+    if run.memory and not run.step_ms and (untimed := [each for each in baselines if each.memory and not each.step_ms]):
+        alone = Comparison(verdict="unchanged", headline="", baseline_runs=len(untimed))  # memory snapshots
+        return add_memory(alone, untimed, run, may_judge=True)
     if not comparable:
-        return _differences(baselines[-1], run)
-    if run.like_steps:
+        return add_memory(_differences(baselines[-1], run), baselines[-1:], run, may_judge=False)
+    if run.like_steps:  # the requests in flight decide a server's memory
         return _by_kind(comparable, run, threshold, is_lasting)
-    return _like_for_like(comparable, run, threshold, is_lasting, len(baselines) - len(comparable))
+    result = _like_for_like(comparable, run, threshold, is_lasting, len(baselines) - len(comparable))
+    return add_memory(result, comparable, run, may_judge=True)
 
 
 def _by_kind(baselines: Sequence[Digest], run: Digest, threshold: float, is_lasting: bool) -> Comparison:

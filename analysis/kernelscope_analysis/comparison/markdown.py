@@ -1,7 +1,7 @@
 """Render a comparison as Markdown for a pull request."""
 
 from kernelscope_analysis.comparison.result import Comparison
-from kernelscope_analysis.comparison.wording import signed_duration
+from kernelscope_analysis.comparison.wording import memory_holders, memory_summary, signed_duration
 from kernelscope_analysis.markdown import code_span, prose
 
 MAX_ROWS = 10
@@ -24,6 +24,9 @@ def to_markdown(comparison: Comparison) -> str:
         f"{code_span(change.label)}: {code_span(change.before or UNKNOWN)} → {code_span(change.after or UNKNOWN)}"
         for change in comparison.environment[:MAX_ROWS]
     ]
+    if (memory := comparison.memory) and memory.categories:
+        holders = " ".join(code_span(each, 400) for each in memory_holders(memory))
+        facts.append(f"Peak memory: {memory_summary(memory)}. {holders}")
     blocks.append("\n".join(f"- {fact}" for fact in facts))
     blocks.append(f"**Suggested fix.** {prose(comparison.fix)}" if comparison.fix else "")
     return "\n\n".join(filter(None, [*blocks, *comparison.notes])) + "\n"

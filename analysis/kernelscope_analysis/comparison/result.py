@@ -58,6 +58,20 @@ class KindChange(Struct, kw_only=True):
     headline: str
 
 
+class HolderChange(Struct, kw_only=True):
+    label: str
+    delta_bytes: int  # of what it holds at the peak
+
+
+class MemoryChange(Struct, kw_only=True):
+    before_bytes: int  # the steady steps' peak
+    bytes: int
+    has_risen: bool  # by enough to be a regression
+    is_decisive: bool = False  # the verdict is memory's, and not the step time's
+    categories: list[HolderChange] = []  # those behind the change, largest first
+    places: list[HolderChange] = []  # likewise, of modules or functions
+
+
 class Comparison(Struct, kw_only=True):
     schema_version: int = 1
     verdict: ComparisonVerdict
@@ -74,6 +88,7 @@ class Comparison(Struct, kw_only=True):
     host: list[HostChange] = []  # the changes that belong to no one kernel
     waterfall: list[Contribution] = []
     environment: list[EnvironmentChange] = []
+    memory: MemoryChange | None = None  # where both sides recorded it
     fix: str | None = None  # for a regression
     reasons: list[str] = []  # why it is incomparable
     notes: list[str] = []

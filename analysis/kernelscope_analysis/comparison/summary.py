@@ -19,6 +19,7 @@ from kernelscope_analysis.comparison.digest import (
     Load,
     RunSetup,
 )
+from kernelscope_analysis.comparison.memory import peak_memory
 from kernelscope_analysis.comparison.paths import find_paths, sum_by_load
 from kernelscope_analysis.comparison.sizes import measure_workload
 from kernelscope_analysis.comparison.wording import describe_work
@@ -39,7 +40,7 @@ from kernelscope_analysis.workload.step_groups import ServingRun
 
 def make_digest(report: Report, profiles: Sequence[Profile], evidence: Evidence | None) -> Digest:
     digest = _of_timeline(report, evidence) if evidence else _of_sums(report, profiles)
-    digest.environment = report.environment
+    digest.environment, digest.memory = report.environment, peak_memory(report.memory)
     digest.advice = _advice(report.findings + report.minor_findings)
     return digest
 

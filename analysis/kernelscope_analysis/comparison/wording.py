@@ -4,8 +4,8 @@ import re
 from collections.abc import Sequence
 
 from kernelscope_analysis.comparison.digest import Digest
-from kernelscope_analysis.comparison.result import Comparison, Status
-from kernelscope_analysis.formatting import duration, percent, plural, speedup, times
+from kernelscope_analysis.comparison.result import Comparison, MemoryChange, Status
+from kernelscope_analysis.formatting import duration, percent, plural, size, speedup, times
 
 NOTICEABLY_SLOW_HOST = 1.3
 WHERE_TO_LOOK = {  # where no finding explains a regression
@@ -87,6 +87,8 @@ def incomparable_headline(before_ms: float, run_ms: float, has_steps: bool) -> s
 
 def causes(comparison: Comparison, most: int = 4) -> str:
     """List the largest changes, as in "New: Cast to FP32, FP32 GELU." The names come from the profile."""
+    if comparison.memory and comparison.memory.is_decisive:
+        return " ".join(memory_holders(comparison.memory))
     by_status: dict[str, dict[str, None]] = {}
     for kernel in comparison.culprits[:most]:
         by_status.setdefault(kernel.status, {})[kernel.description] = None
@@ -96,6 +98,20 @@ def causes(comparison: Comparison, most: int = 4) -> str:
     by_kernels = sum(bar.ms for bar in comparison.waterfall if bar.key.startswith("kernel"))
     is_kernels = sentences and by_kernels * change > change**2 * (comparison.baseline_ms or 0) / 2
     return " ".join(sentences if is_kernels else others + sentences)
+
+
+def memory_summary(change: MemoryChange) -> str:
+    return f"{size(change.before_bytes)} → {size(change.bytes)}"
+
+
+def memory_holders(change: MemoryChange) -> list[str]:
+    """Say who holds more or less of the peak. The places' names come from the profile."""
+    sign = "+" if change.bytes > change.before_bytes else "−"
+    lists = (
+        [f"{each.label} {sign}{size(abs(each.delta_bytes))}" for each in holders]
+        for holders in (change.categories, change.places)
+    )
+    return [f"{lead}{', '.join(words)}." for lead, words in zip(("", "Most of all in "), lists, strict=True) if words]
 
 
 def not_listed(changes: int) -> list[str]:

@@ -4,12 +4,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kernelscope_analysis.evidence import Evidence
+from kernelscope_analysis.evidence import Evidence, cached
 from kernelscope_analysis.formatting import size
+from kernelscope_analysis.memory.usage import SAFE_SHARE, Usage, find_usages
 from kernelscope_analysis.metrics.grouping import groups
 from kernelscope_analysis.profile import Ints
 
-USABLE_SHARE = 0.9  # of the memory; the context and fragmentation take the rest
 # Where the trace has no memory events. A program that saves memory on purpose is unlikely to have more than this free.
 ASSUMED_FREE_SHARE = 0.25
 # Of the bytes that a forward pass writes, what it keeps for the backward pass: 0.3 to 0.5 in three transformers.
@@ -26,14 +26,19 @@ class FreeMemory(NamedTuple):
         return f"That needs about {size(needed)} more memory. Record with `profile_memory=True` to see if it is free."
 
 
+@cached
+def memory_usages(evidence: Evidence) -> list[Usage]:
+    return find_usages(evidence.timeline.profile, evidence.timeline.device)
+
+
 def free_memory(evidence: Evidence) -> FreeMemory:
-    profile = evidence.timeline.profile
-    device = profile.devices.get(evidence.timeline.device)
-    if not (device and device.memory_bytes):
-        return FreeMemory(np.inf, False)
-    if not len(profile.memory):
-        return FreeMemory(ASSUMED_FREE_SHARE * device.memory_bytes, False)
-    return FreeMemory(max(USABLE_SHARE * device.memory_bytes - int(profile.memory.allocated_bytes.max()), 0), True)
+    device, usages = evidence.timeline.profile.devices.get(evidence.timeline.device), memory_usages(evidence)
+    capacity = device.memory_bytes if device else None
+    snapshot = usages[0].snapshot if usages else None
+    is_known = usages and not (snapshot and len(usages[0].history) == 1)  # a state without history is no peak
+    if is_known and (limit := (snapshot and snapshot.limit_bytes) or capacity):
+        return FreeMemory(0 if usages[0].history.failure else max(SAFE_SHARE * limit - usages[0].peak_bytes, 0), True)
+    return FreeMemory(ASSUMED_FREE_SHARE * capacity if capacity else np.inf, False)
 
 
 def kept_bytes(evidence: Evidence, rows: Ints) -> float:

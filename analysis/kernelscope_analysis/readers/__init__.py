@@ -1,6 +1,7 @@
 """Read files into Profiles. A format is recognised by its content, never by a file's name."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from kernelscope_analysis.errors import InputError
@@ -22,7 +23,8 @@ _MAX_NAMED = 3  # of the files that are left out
 
 
 def read(paths: Sequence[Path], progress: Progress = lambda stage, share: None) -> list[Profile]:
-    """Read one run, and return a profile per process in the order of their ranks. Each has at least one kernel.
+    """Read one run, and return a profile per process in the order of their ranks. Each has at least one kernel,
+    unless the run is memory snapshots alone.
 
     A file that cannot be used is left out with a warning, unless no other can.
     """
@@ -36,11 +38,14 @@ def read(paths: Sequence[Path], progress: Progress = lambda stage, share: None) 
     found.profiles = attach_captures(found.profiles)
     profiles = found.profiles + assemble(found.parts)
     found.apply_manifests(profiles)
-    if not any(map(has_kernels, profiles)):
+    if not any(has_kernels(profile) or profile.snapshots for profile in profiles):
         reasons = [*found.failures, *map(refusals.no_kernels, profiles), *files.warnings]
         fallback = refusals.unknown(found.unrelated) if found.unrelated else "There is no file to analyse."
         raise InputError(reasons[0] if reasons else fallback)
-    run = merge(profiles)
+    run = merge(profiles) if any(map(has_kernels, profiles)) else [next(each for each in profiles if each.snapshots)]
+    snapshots = [replace(snapshot, rank=each.rank) for each in profiles for snapshot in each.snapshots]
+    for profile in run:
+        profile.snapshots = snapshots
     run[0].warnings += files.warnings + found.warnings()
     return run
 
@@ -84,7 +89,7 @@ class _Found:
             bundle.describe(inside, manifest)
 
     def warnings(self) -> list[str]:
-        idle = [profile for profile in self.profiles if not has_kernels(profile) and profile.counters is None]
+        idle = [each for each in self.profiles if not (has_kernels(each) or each.snapshots) and each.counters is None]
         failures = self.failures + [refusals.no_kernels(profile) for profile in idle]
         warnings = [f"Left out: {failure}" for failure in failures[:_MAX_NAMED]]
         if more := len(failures[_MAX_NAMED:]):

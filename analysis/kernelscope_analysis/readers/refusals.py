@@ -9,6 +9,7 @@ _NSYS_STATS = "Give the SQLite export, or add `--format csv`."
 _UNSUPPORTED = {
     rb"\Aversion https://git-lfs": "is a Git LFS pointer, not the profile itself. Fetch it with `git lfs pull`.",
     rb"\A(PK\x03\x04|\xd0\xcf\x11\xe0)": "is a spreadsheet workbook. Give the CSV file that the profiler wrote.",
+    rb"\A\x80[\x02-\x05]": "is a Python pickle, but no memory snapshot of PyTorch. Nothing in it was run.",
     rb"\A(7z\xbc\xaf|Rar!)": "is an archive of a kind that Kernelscope does not open. Use zip or tar.",
     rb"(?i)\A\s*<(!doctype html|html)": "is a web page, perhaps from a download that failed. Fetch the profile again.",
     rb"(?s)\ASQLite format 3.*StringTable": "is an nvprof database. Export it: "

@@ -34,7 +34,7 @@ from kernelscope_analysis.readers.formats.nvidia import (
     summary_csv,
     trace_csv,
 )
-from kernelscope_analysis.readers.formats.pytorch import autograd, kineto
+from kernelscope_analysis.readers.formats.pytorch import autograd, kineto, memory_snapshot
 from kernelscope_analysis.readers.parsing.database import Database, is_database, open_database
 
 Input = TypeVar("Input", contravariant=True)
@@ -49,6 +49,7 @@ class Reader(Protocol[Input]):
 FILE_READERS: list[Reader[Source]] = [
     bundle,
     totals,
+    memory_snapshot,
     ncu_report,
     nsys_report,
     v3_json,

@@ -15,8 +15,9 @@ from kernelscope_analysis.report.hotspots import (
     LaunchConfig,
     RooflinePoint,
 )
+from kernelscope_analysis.report.memory import Memory
 from kernelscope_analysis.report.phases import Module, Phase
-from kernelscope_analysis.report.ranks import Memory, Ranks
+from kernelscope_analysis.report.ranks import Ranks
 from kernelscope_analysis.report.serving import Kind, Serving, StepKind
 from kernelscope_analysis.report.step import Launch, Slice, Step, Totals
 
@@ -97,6 +98,11 @@ class Report(Struct, kw_only=True):
             raise InputError(f"This run has no {kind} step. {has}")
         serving = structs.replace(self.serving, kind=chosen.kind)
         return structs.replace(self, **structs.asdict(chosen.details), serving=serving, kind=chosen.kind)
+
+    @property
+    def leads_with_memory(self) -> bool:
+        """Return whether memory comes before speed: it has stopped the job or will, or it is all that was recorded."""
+        return bool(self.memory and (self.memory.is_urgent or not self.hotspots))
 
     def to_json(self) -> bytes:
         return msgspec.json.encode(self)

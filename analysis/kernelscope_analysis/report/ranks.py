@@ -1,4 +1,4 @@
-"""These types describe ranks and GPU memory. Times are per steady step, as recorded."""
+"""These types describe ranks. Times are per steady step, as recorded."""
 
 from msgspec import Struct
 
@@ -70,16 +70,3 @@ class Ranks(Struct, kw_only=True):
     groups: list[Group] = []  # most exposed first
     steps: list[int] = []  # the steady steps in which the ranks were compared, counted from 1
     caveats: list[str] = []  # what the run cannot tell
-
-
-class Memory(Struct, kw_only=True):
-    """This is the analysed GPU's memory use, as PyTorch's allocator counts it."""
-
-    peak_bytes: int
-    peak_ms: float
-    peak_operator: str | None
-    peak_reserved_bytes: int | None
-    capacity_bytes: int | None
-    time_ms: list[float]  # from the start of the trace
-    allocated_bytes: list[int]  # the most from that time to the next
-    reserved_bytes: list[int]  # empty where it was not recorded

@@ -7,7 +7,7 @@ from rich.text import Text
 
 from kernelscope.cli.console import plain, print_sections
 from kernelscope_analysis.comparison import Comparison, KernelChange
-from kernelscope_analysis.comparison.wording import signed_duration
+from kernelscope_analysis.comparison.wording import memory_holders, memory_summary, signed_duration
 from kernelscope_analysis.formatting import duration, plural
 
 MAX_KERNELS = 12
@@ -21,11 +21,13 @@ def print_comparison(comparison: Comparison) -> None:
         f"{change.label}: {change.before or 'not recorded'} → {change.after or 'not recorded'}"
         for change in comparison.environment
     ]
+    memory = comparison.memory
     parts: list[RenderableType | None] = [
         Group(Text.assemble(verdict, (comparison.headline, "bold")), *map(plain, comparison.reasons)),
         _waterfall(comparison) if any(bar.key != "noise" for bar in comparison.waterfall) else None,
         _kernels(comparison.kernels) if comparison.kernels else None,
         _section("Beyond the kernels", [change.summary for change in comparison.host]),
+        _section("Peak memory", [memory_summary(memory), *memory_holders(memory)] if memory else []),
         _section("Environment", environment),
         _section("Suggested fix", [comparison.fix] if comparison.fix else []),
         Group(*(plain(note, "dim") for note in comparison.notes)) if comparison.notes else None,

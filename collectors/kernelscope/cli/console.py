@@ -27,6 +27,12 @@ def plain(words: str, style: str = "") -> Text:
     return Text(printable(words), style)
 
 
+def prose(words: str, style: str = "") -> Text:
+    """Returns text that is never read as markup. Backticks set off code."""
+    pieces = printable(words).split("`")
+    return Text.assemble(*((piece, "cyan" if index % 2 else "") for index, piece in enumerate(pieces)), style=style)
+
+
 def figure_table(subject: str, *figures: str, max_width: int | None = None) -> Table:
     """Makes a table with one column of names, and right-aligned columns of figures."""
     table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)

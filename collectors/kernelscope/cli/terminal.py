@@ -12,9 +12,12 @@ from rich.table import Table
 from rich.text import Text
 
 from kernelscope.cli.console import open_console, print_sections
+from kernelscope.cli.console import prose as _text
+from kernelscope.cli.memory_terminal import memory_sections
 from kernelscope.cli.phases_terminal import module_table, phase_table
 from kernelscope.cli.serving_terminal import serving_summary
 from kernelscope.cli.text import printable
+from kernelscope_analysis import snapshot
 from kernelscope_analysis.formatting import duration, figure, percent, plural, size, speedup
 from kernelscope_analysis.report import Caller, Finding, Grouping, Hotspot, Plan, Report, Step
 from kernelscope_analysis.report.step import BOUND_LABELS
@@ -31,6 +34,8 @@ def print_report(report: Report, by: str, top: int) -> None:
     ]
     if report.warnings:
         parts.append(Group(*(_text(f"! {warning}", "yellow") for warning in report.warnings)))
+    if report.memory and report.leads_with_memory:
+        parts += memory_sections(report.memory)
     if report.serving and not report.kind:
         parts.append(serving_summary(report.serving, report.step_kinds))
         parts.append(_text(f"A {report.serving.kind} step" if report.serving.kind else "The whole step", "bold"))
@@ -56,17 +61,13 @@ def print_report(report: Report, by: str, top: int) -> None:
         lines = (_text(f"  {each.fix}: {each.reason}") for each in report.ruled_out)
         parts.append(Group(_text("Ruled out", "bold"), *lines))
     spots = report.hotspots if by == "kernel" else report.groups.get(cast(Grouping, by), [])
-    if top:
+    if top and report.hotspots:
         parts.append(_hotspots(spots, by, top) if spots else _text(f"This input cannot be grouped by {by}.", "yellow"))
+    if report.memory and snapshot.FORMAT in report.formats and not report.leads_with_memory:
+        parts += memory_sections(report.memory)
     if report.missing:
         parts.append(Group(*(_text(f"Not recorded: {lack.what}. {lack.how}", "dim") for lack in report.missing)))
     print_sections(*parts)
-
-
-def _text(words: str, style: str = "") -> Text:
-    """Returns text that is never read as markup. Backticks set off code."""
-    pieces = printable(words).split("`")
-    return Text.assemble(*((piece, "cyan" if index % 2 else "") for index, piece in enumerate(pieces)), style=style)
 
 
 def _breakdown(step: Step, width: int) -> RenderableType:
@@ -104,8 +105,8 @@ def _figures(report: Report, step: Step) -> RenderableType:
         )
     if report.ranks:
         grid.add_row("Ranks", f"{report.ranks.summary} The rest is of rank {report.ranks.analysed_rank}.")
-    if report.memory:
-        grid.add_row("Memory", f"{size(report.memory.peak_bytes)} allocated at the peak.")
+    if report.memory and not report.leads_with_memory:
+        grid.add_row("Memory", _text(report.memory.summary or f"{size(report.memory.peak_bytes)} at the peak."))
     if report.modelled_share:
         mfu = f"MFU {percent(step.mfu)} ({figure(step.tflops)} TFLOP/s). " if step.mfu and step.tflops else ""
         grid.add_row(

@@ -2,6 +2,7 @@
 
 import gzip
 import io
+import pickle
 import sys
 import tarfile
 import zipfile
@@ -15,6 +16,7 @@ from kernelscope.client.files import gather, prepared
 from kernelscope.client.screening import only_profiles
 from kernelscope_analysis import analyze
 from kernelscope_analysis.readers.files.unpacker import Unpacker
+from tests.analysis.memory.snapshots import content_of
 from tests.analysis.readers import samples
 from tests.shared import shared
 
@@ -68,6 +70,13 @@ def contents(folder):
 def test_every_format_is_sent(send, tmp_path, name):
     folder = write(tmp_path / "run", {"profile": samples.SAMPLES[name]})
     assert analyze(send(folder)).report.hotspots == analyze(folder).report.hotspots
+
+
+def test_a_memory_snapshot_is_sent_and_no_other_pickle(send, tmp_path):
+    files = {"memory.pickle": content_of("first_step"), "words.pickle": pickle.dumps({"segments": [SECRET.decode()]})}
+    sent = send(write(tmp_path / "run", files))
+    assert [path.name for path in sent.rglob("*.pickle")] == ["memory.pickle"]
+    assert analyze(sent).report.memory.out_of_memory
 
 
 @pytest.mark.parametrize("stranger", [".env", ".git/config", "token\n::error::"])

@@ -53,6 +53,8 @@ class BenchmarkEvent(AlertEvent, kw_only=True):
     before_ms: float  # the baseline
     after_ms: float  # this run
     change: float  # 0.047 is 4.7% slower than the baseline
+    before_bytes: int | None = None  # peak memory, where both sides recorded it
+    after_bytes: int | None = None
     summary: str = ""  # one sentence; `backticks` mark code, here and in `fix`
 
 
@@ -64,9 +66,12 @@ class RegressionOpened(BenchmarkEvent, kw_only=True, tag="regression.opened"):
     culprits: list[Culprit] = []  # the costliest first
     fix: str = ""
     fix_speedup: float | None = None
+    is_of_memory: bool = False  # the peak rose, and the step is no slower
 
     @property
     def title(self) -> str:
+        if self.is_of_memory and self.before_bytes and self.after_bytes:
+            return f"{self.benchmark} needs {self.after_bytes / self.before_bytes - 1:.0%} more GPU memory"
         amount = speedup(1 + self.change) if self.change >= 1 else f"{self.change:.1%}"
         return f"{self.benchmark} is {amount} slower" if self.change >= 0.0005 else f"{self.benchmark} regressed"
 

@@ -44,6 +44,7 @@ def _opening(row: Regression) -> events.AlertEvent | None:
         first_bad_commit=row.bad_commit,
         culprits=_culprits(comparison),
         fix=comparison.fix or "",
+        is_of_memory=bool(comparison.memory and comparison.memory.is_decisive),
     )
 
 
@@ -92,10 +93,14 @@ def _times(row: Regression, verdict: Verdict, comparison: Comparison) -> dict[st
         "before_ms": before_ms,
         "after_ms": before_ms * (1 + change),  # with noise left out, so that it agrees with the change
         "change": change,
+        "before_bytes": comparison.memory.before_bytes if comparison.memory else None,
+        "after_bytes": comparison.memory.bytes if comparison.memory else None,
     }
 
 
 def _culprits(comparison: Comparison) -> list[events.Culprit]:
+    if comparison.memory and comparison.memory.is_decisive:
+        return []
     others = [
         events.Culprit(name=bar.label, what="takes longer", delta_ms=bar.ms)
         for bar in comparison.waterfall

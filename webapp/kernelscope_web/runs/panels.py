@@ -47,6 +47,8 @@ class Section(NamedTuple):
 
 def opening_tab(report: Report) -> str:
     """Return the slug of a tab that has something to show."""
+    if report.leads_with_memory:
+        return "memory"
     if report.modelled_share:
         return "roofline"
     if any(spot.counters for spot in report.hotspots):
@@ -180,7 +182,7 @@ TABS = [
     Tab("launch-queue", "Launch queue", _launch_queue_tab, lambda report: report.step and _is_of_a_gpu(report)),
     Tab("timeline", "Timeline", _timeline_tab, lambda report: report.step),
     Tab("steps", "Steps", _steps_tab, lambda report: report.step),
-    Tab("counters", "Counters", _counters_tab, _is_of_a_gpu),
+    Tab("counters", "Counters", _counters_tab, lambda report: report.hotspots and _is_of_a_gpu(report)),
     Tab("memory", "Memory", _memory_tab, _is_of_a_gpu),
     Tab("ranks", "Ranks", _ranks_tab, lambda report: report.ranks),
     Tab("input", "Input", _input_tab),

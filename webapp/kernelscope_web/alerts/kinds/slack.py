@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import msgspec
 
-from kernelscope_analysis.formatting import duration, plural, speedup
+from kernelscope_analysis.formatting import duration, plural, size, speedup
 from kernelscope_web.alerts.events import (
     AnyEvent,
     BenchmarkEvent,
@@ -76,7 +76,8 @@ def _comparison(event: BenchmarkEvent, commits: dict[str, str]) -> Iterator[Slac
         yield paragraph(_words(event.summary))
     before, after = duration(event.before_ms), duration(event.after_ms)
     times = f"{before} → {after}" if isinstance(event, RegressionOpened) else f"{after}, against a baseline of {before}"
-    yield facts({event.measure: times, **commits, "Branch": event.branch})
+    peaks = " → ".join(size(each) for each in (event.before_bytes, event.after_bytes) if each)
+    yield facts({event.measure: times, "Peak memory": peaks, **commits, "Branch": event.branch})
 
 
 def _failure(event: FailedRun) -> Iterator[SlackBlock]:

@@ -4,7 +4,7 @@ from typing import Any
 
 from django import template
 
-from kernelscope_analysis.comparison import Comparison, wording
+from kernelscope_analysis.comparison import Comparison, memory, wording
 from kernelscope_web.history import charts, queries
 from kernelscope_web.history.models import Regression
 from kernelscope_web.history.standing import standing_of
@@ -15,6 +15,8 @@ register = template.Library()
 register.filter(wording.signed_duration)
 register.filter(wording.causes)
 register.filter(wording.how_much)
+register.filter(wording.memory_summary)
+register.filter(wording.memory_holders)
 
 MAX_REGRESSIONS = 20
 TONES = {
@@ -30,6 +32,12 @@ TONES = {
 def tone(state: str) -> str:
     """Return the CSS class of a state's badge or notice."""
     return TONES.get(state, "")
+
+
+@register.filter
+def is_of_memory(headline: str) -> bool:
+    """Return whether memory decided the verdict or the regression that has this headline."""
+    return headline.startswith(memory.SUBJECT)
 
 
 @register.filter

@@ -214,6 +214,9 @@ class _Tables:
             device=[e.args.device_id for e in on_gpu],
             allocated_bytes=[e.args.allocated for e in on_gpu],
             reserved_bytes=[e.args.reserved for e in on_gpu],
+            address=[e.args.address for e in on_gpu],
+            change_bytes=[e.args.change for e in on_gpu],
+            thread=[self.thread[e.tid] for e in on_gpu],
         )
 
     def finish(self) -> Profile:

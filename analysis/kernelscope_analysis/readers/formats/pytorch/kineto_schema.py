@@ -44,6 +44,8 @@ class Args(Struct, frozen=True, gc=False):
     destination: Id = field(name="Dst Rank", default=ABSENT)
     device_type: Id = field(name="Device Type", default=0)
     device_id: Id = field(name="Device Id", default=ABSENT)
+    address: Id = field(name="Addr", default=ABSENT)
+    change: Id = field(name="Bytes", default=ABSENT)
     allocated: Id = field(name="Total Allocated", default=ABSENT)
     reserved: Id = field(name="Total Reserved", default=ABSENT)
 
