@@ -14,7 +14,6 @@ from kernelscope_analysis.errors import InputError
 from kernelscope_analysis.names import stable_id
 from kernelscope_analysis.profile import mapped
 from kernelscope_analysis.replay.edit import FACTORS, UNCHANGED, Edit, TimeScale
-from kernelscope_analysis.replay.explanation import explain
 from kernelscope_analysis.replay.graph import Graph, Job
 from kernelscope_analysis.replay.model import RealStep
 from kernelscope_analysis.report import WhatIf
@@ -52,18 +51,7 @@ class Scenarios:
                 raise InputError(f"A kernel's speedup must be a number of 0.01 or more, not {factor}.")
             chosen = self.kernel == np.flatnonzero(self.kernel_ids == kernel_id)[0]
             edit = replace(edit, duration=edit.duration * np.where(chosen, 1 / factor, 1))
-
-        graph, explanation = self.real.graph, explain(self.real.graph, self.real.time_scale, edit)
-        step_ms = self.real.per_step_ms(max(explanation.cycle, 1))
-        breakdown, path = slices.replayed_breakdown(graph, explanation), slices.critical_path(graph, explanation)
-        return WhatIf(
-            step_ms_before=self.real.ms,
-            step_ms=step_ms,
-            speedup=self.real.ms / step_ms,
-            bound=slices.bound(breakdown),
-            next_limit=slices.next_limit(breakdown, path),
-            critical_path=path,
-        )
+        return slices.predict(self.real, edit)
 
     def to_bytes(self) -> bytes:
         arrays = _graph_arrays("graph", self.real.graph)

@@ -84,8 +84,8 @@ def test_a_compiled_write_to_a_static_cache_does_not_count_the_cache():
         ("execute_9_context_1(sq8sk8sqsq64sqsk64)_generation_1(sq1sk20sqsq1sqsk20)", 9, (9, 28, 65, 84)),
         ("step[DECODE bs=64]", 64, None),
         ("step[EXTEND bs=2 toks=12 c_sqsq=80 c_sqsk=120 c_sk=20]", 12, (12, 20, 80, 120)),
-        ("step[MIXED bs=2]", 0, None),
+        ("step[MIXED bs=2]", -1, None),
     ],
 )
 def test_the_ranges_of_steps(name, tokens, lengths):
-    assert batch_of(name) == (tokens, lengths)
+    assert (batch_of(name).tokens, batch_of(name).lengths) == (tokens, lengths)

@@ -6,11 +6,12 @@ from collections.abc import Iterator
 import numpy as np
 
 from kernelscope_analysis.evidence import Evidence
+from kernelscope_analysis.metrics.batches import batch_of
 from kernelscope_analysis.metrics.grouping import groups
 from kernelscope_analysis.metrics.intervals import Intervals
 from kernelscope_analysis.metrics.nesting import where_text
 from kernelscope_analysis.names import without_numbers
-from kernelscope_analysis.profile import Mask, RangeKind, mapped
+from kernelscope_analysis.profile import ABSENT, Mask, RangeKind, mapped
 from kernelscope_analysis.report import Phase
 from kernelscope_analysis.workload.phases import PHASES, in_phase
 
@@ -40,7 +41,7 @@ def describe_phases(evidence: Evidence) -> list[Phase]:
             launches=float((rows & counted).sum() / steps.steady_count),
         )
 
-    phases = [describe(key, label, in_phase(evidence, key), False) for key, label in PHASES.items()]
+    phases = [describe(key, label, rows, False) for key, label, rows in _phases(evidence)]
     phases = [each for each in phases if each.launches] if phases[-1].share < 1 else []
     taken = {each.key for each in phases}
     ranges = [describe(name, name, rows, True) for name, rows in _named_ranges(evidence) if name not in taken]
@@ -49,12 +50,21 @@ def describe_phases(evidence: Evidence) -> list[Phase]:
     return phases + ranges[:MAX_RANGES]
 
 
+def _phases(evidence: Evidence) -> list[tuple[str, str, Mask]]:
+    if not evidence.serving:
+        return [(key, label, in_phase(evidence, key)) for key, label in PHASES.items()]
+    layers, head, sampler, _ = evidence.serving.parts
+    model = [("forward", "Layers", layers), ("lm_head", "LM head", head), ("sampling", "Sampling", sampler)]
+    return [*model, ("other", "Preparing inputs", ~(layers | head | sampler))]
+
+
 def _named_ranges(evidence: Evidence) -> Iterator[tuple[str, Mask]]:
     """Yield each named range with the work that any thread, such as autograd's, launches while it is open."""
     timeline, ranges, strings = evidence.timeline, evidence.timeline.profile.ranges, evidence.timeline.strings
     launching = np.unique(timeline.profile.calls.thread[timeline.gpu.call[timeline.launched]])
     ranges = ranges.take(ranges.kind == RangeKind.ANNOTATION)
     ranges = ranges.take(np.isin(ranges.thread, launching) & ~where_text(strings, ranges.name, _FRAMEWORK_RANGE.match))
+    ranges = ranges.take(~where_text(strings, ranges.name, lambda name: batch_of(name).requests != ABSENT))
     label = mapped(ranges.name, lambda code: strings.code(without_numbers(strings[code])))
     longest = sorted(groups(np.arange(len(ranges)), label), key=lambda same: -ranges.duration_ns[same].sum())
     for same in longest[:MAX_NAMES]:

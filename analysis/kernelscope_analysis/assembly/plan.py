@@ -5,7 +5,6 @@ from collections.abc import Mapping
 from kernelscope_analysis.assembly import slices
 from kernelscope_analysis.findings.proposal import Proposal
 from kernelscope_analysis.replay.edit import UNCHANGED, Edit
-from kernelscope_analysis.replay.explanation import explain
 from kernelscope_analysis.replay.model import RealStep
 from kernelscope_analysis.report import Finding, Plan, PlannedFix
 
@@ -19,7 +18,7 @@ def make_plan(real: RealStep, first: Finding | None, proposals: Mapping[str, Pro
         return None
     edit, fixes, left = UNCHANGED, list[PlannedFix](), dict(proposals)
     chosen: str | None = first.cause
-    gains = _gains(real, edit, left)
+    gains = _gains(real, edit, {cause: left[cause] for cause in left[first.cause].needs if cause in left})
     while chosen and len(fixes) < MAX_FIXES:
         # A fix's own price includes what it needs, so that is a step of its own only where it gains by itself.
         needs = [cause for cause in left[chosen].needs if cause in left and gains[cause] >= MIN_FIX_SPEEDUP]
@@ -41,10 +40,8 @@ def make_plan(real: RealStep, first: Finding | None, proposals: Mapping[str, Pro
         left = {cause: each for cause, each in left.items() if not any(_conflict(each, other) for other in made)}
         gains = _gains(real, edit, left)
         chosen = max((cause for cause in gains if gains[cause] >= MIN_FIX_SPEEDUP), key=gains.__getitem__, default=None)
-    explanation = explain(real.graph, real.time_scale, edit)
-    breakdown = slices.replayed_breakdown(real.graph, explanation)
-    next_limit = slices.next_limit(breakdown, slices.critical_path(real.graph, explanation))
-    return Plan(fixes=fixes, bound=slices.bound(breakdown), next_limit=next_limit)
+    after = slices.predict(real, edit)
+    return Plan(fixes=fixes, bound=after.bound, next_limit=after.next_limit)
 
 
 def _conflict(one: Proposal, other: Proposal) -> bool:

@@ -77,6 +77,11 @@ def serving_headline(serving: Serving, kinds: list[StepKind], main: DescribedSte
         verdict += f", and the whole run {speedup(finding.run_speedup or 1)}." if len(kinds) > 1 else "."
     else:
         verdict = f"No usual fix would gain the whole run {MIN_FIX_SPEEDUP - 1:.0%} or more."
+        minor = [each for kind in kinds for each in (*kind.details.findings, *kind.details.minor_findings)]
+        if (most := max(minor, key=lambda each: each.run_speedup or 1, default=None)) and (
+            most.run_speedup or 1
+        ) > 1.01:
+            verdict += f" {most.fix} would gain {percent((most.run_speedup or 1) - 1)}."
         if (limit := serving.decode_limit) and limit.of_limit:
             verdict = f"A decode step runs at {percent(limit.of_limit)} of the limit that its reads set. {verdict}"
     stalls = f" {serving.stalls.summary}" if serving.stalls and serving.stalls.fix else ""
@@ -89,7 +94,7 @@ def _note(run: ServingRun) -> str:
     return " ".join(
         [
             f"{plural(len(steps), 'step')}, {found}.",
-            *[f"Left out: {left_out:,} that warm up, are cut or serve no request."] * bool(left_out),
+            *[f"{plural(left_out, 'is', 'are')} left out, as warm-up, cut short or without requests."] * bool(left_out),
             *["The trace does not show how many speculated tokens are accepted."] * steps.is_speculative,
         ]
     )

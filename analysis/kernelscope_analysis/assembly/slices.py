@@ -7,9 +7,11 @@ from kernelscope_analysis.kinds import KINDS
 from kernelscope_analysis.metrics.intervals import Intervals, Times
 from kernelscope_analysis.metrics.timeline import KIND_KEYS, Timeline
 from kernelscope_analysis.profile import Mask
-from kernelscope_analysis.replay.explanation import Explanation
+from kernelscope_analysis.replay.edit import Edit
+from kernelscope_analysis.replay.explanation import Explanation, explain
 from kernelscope_analysis.replay.graph import Graph
-from kernelscope_analysis.report import Slice
+from kernelscope_analysis.replay.model import RealStep
+from kernelscope_analysis.report import Slice, WhatIf
 from kernelscope_analysis.report.step import Bound
 
 BOUND_SHARE = 0.10  # of the step, that the GPU loses to one cause
@@ -106,7 +108,22 @@ def bound(parts: list[Slice]) -> Bound:
     return worst if losses[worst] >= BOUND_SHARE else "gpu"
 
 
-def next_limit(breakdown: list[Slice], path: list[Slice]) -> str:
+def predict(real: RealStep, edit: Edit) -> WhatIf:
+    """Replay the step with an edit, and say what then limits it."""
+    explanation = explain(real.graph, real.time_scale, edit)
+    step_ms = real.per_step_ms(max(explanation.cycle, 1))
+    parts, path = replayed_breakdown(real.graph, explanation), critical_path(real.graph, explanation)
+    return WhatIf(
+        step_ms_before=real.ms,
+        step_ms=step_ms,
+        speedup=real.ms / step_ms,
+        bound=bound(parts),
+        next_limit=_next_limit(parts, path),
+        critical_path=path,
+    )
+
+
+def _next_limit(breakdown: list[Slice], path: list[Slice]) -> str:
     """Return what limits a step, in words."""
     limit = bound(breakdown)
     if limit == "host":

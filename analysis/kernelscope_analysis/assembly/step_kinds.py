@@ -39,11 +39,11 @@ def describe_groups(
         found.append(
             DescribedGroup(group, advice, describe_details(group.evidence, advice, diagnoses) if is_first else None)
         )
-    _add_run_speedups(run, [each.advice for each in found])
+    _add_run_speedups(run, [each.advice for each in found], None if main.evidence.kind else main.advice)
     return found
 
 
-def _add_run_speedups(run: ServingRun, advice: Sequence[Recommendations]) -> None:
+def _add_run_speedups(run: ServingRun, advice: Sequence[Recommendations], whole: Recommendations | None) -> None:
     """Give each group's findings their speedup of all steps. A fix counts in every group that it helps."""
     nearest, factor = run.nearest_group
     saved_ms = defaultdict[tuple[str, str], float](float)
@@ -53,6 +53,9 @@ def _add_run_speedups(run: ServingRun, advice: Sequence[Recommendations]) -> Non
         for finding in own:
             saved_ms[finding.cause, finding.fix] += group_ms * (1 - 1 / finding.speedup)
     total_ms = run.real_ms[run.counted].sum()
+    # A step that holds the others was replayed whole, which is surer than adding up its parts.
+    for finding in (*whole.findings, *whole.minor, *whole.options) if whole else ():
+        saved_ms[finding.cause, finding.fix] = total_ms * (1 - 1 / finding.speedup)
     for finding in (finding for own in findings for finding in own):
         finding.run_speedup = float(total_ms / (total_ms - saved_ms[finding.cause, finding.fix]))
 
@@ -63,8 +66,8 @@ def describe_kinds(run: ServingRun, groups: Sequence[DescribedGroup]) -> list[St
         StepKind(
             kind=kind,
             count=int((steps.kind == kind).sum()),
-            profiled_ms=float(np.median(steps.periods_ns[own]) / 1e6),
-            real_ms=float(np.median(run.real_ms[own])),
+            profiled_ms=float(np.quantile(steps.periods_ns[own], 0.5, method="lower") / 1e6),
+            real_ms=float(np.quantile(run.real_ms[own], 0.5, method="lower")),
             tokens=_median(steps.tokens[own]),
             requests=_median(steps.requests[own]),
             share=float(run.real_ms[own].sum() / run.real_ms[run.counted].sum()),

@@ -12,6 +12,7 @@ from kernelscope_analysis.findings.attention_pattern import attention_rows
 from kernelscope_analysis.metrics.grouping import distinct
 from kernelscope_analysis.profile import ABSENT, Ints, Mask
 from kernelscope_analysis.workload.capture import compilable
+from kernelscope_analysis.workload.kv_cache import cache_appends
 
 # Shapes show that each kernel can feed the next. Without them, only the order does, so it must be nearly certain.
 MIN_PROXIMITY = 0.1
@@ -39,6 +40,10 @@ def find_chains(evidence: Evidence) -> list[Chain]:
     fusible = timeline.is_kind("elementwise", "reduction", "norm", "softmax", "layout") & ~roofline.is_matrix
     fusible &= timeline.named(_FRAMEWORK.search) & ~timeline.named(_NOT_FUSED.search)
     fusible &= ~timeline.sites.in_optimizer & ~attention_rows(evidence) & compilable(evidence).rows
+    if evidence.serving:
+        fusible &= evidence.serving.parts.layers  # the sampler is no part of the model that is compiled
+    if (appends := cache_appends(evidence)) is not None:
+        fusible &= ~appends  # they write a whole new cache, whatever is fused into them
     firsts, token = distinct(gpu.name[kernels], roofline.cost_index[kernels], gpu.grid_x[kernels])
     sizes = np.array([_elements(evidence, row) for row in kernels[firsts]])[token]
 

@@ -4,8 +4,10 @@ import numpy as np
 
 from kernelscope_analysis.evidence import Evidence
 from kernelscope_analysis.findings import launch_overhead, rates, unfused_elementwise
-from kernelscope_analysis.findings.proposal import Proposal, launching_more, retimed
+from kernelscope_analysis.findings.proposal import Proposal, launching_more, retimed, scaled
 from kernelscope_analysis.formatting import duration
+from kernelscope_analysis.profile import Ints
+from kernelscope_analysis.replay.edit import Edit
 from kernelscope_analysis.workload.kv_cache import cache_appends
 
 CODE = """\
@@ -26,10 +28,11 @@ def find(evidence: Evidence) -> Proposal | None:
     tokens = len(np.unique(np.searchsorted(served.bounds, rows, side="right")))
     fused = unfused_elementwise.fused(evidence, decoding)
     edits, before = [], np.setdiff1d(rows - 1, rows).clip(min=0)
+    masked = _with_a_mask(evidence, evidence.replayed(decoding & evidence.timeline.is_kind("attention")))
     for spread, fusion in zip(rates.REWRITE_SPREAD, fused, strict=True):
         compiled = launch_overhead.as_graph(evidence, decoding, launch_overhead.GRAPH_GAP_NS, 0, 0)
-        edit = compiled & fusion & retimed(evidence, appends, rates.KERNEL_OVERHEAD_NS)
-        # The compiled step checks its guards and copies its inputs before it launches anything.
+        edit = compiled & fusion & masked & retimed(evidence, appends, rates.KERNEL_OVERHEAD_NS)
+        # The compiled step builds its mask, checks its guards and copies its inputs before it launches anything.
         calls = spread * rates.COMPILED_DECODE_CALLS * tokens / max(len(before), 1)
         edits.append(edit & launching_more(evidence, before, calls))
     return Proposal(
@@ -50,3 +53,12 @@ def find(evidence: Evidence) -> Proposal | None:
         rows=appends,
         explains=["launch_overhead", "unfused_elementwise", "host_sync", "dtype_round_trip"],
     )
+
+
+def _with_a_mask(evidence: Evidence, attention: Ints) -> Edit:
+    """A static cache needs a mask. Attention then takes no grouped heads, so they are repeated, and read again."""
+    roofline, rows = evidence.roofline, attention[evidence.roofline.modelled[attention]]
+    heads = [[roofline.inputs(row)[operand].dims[1] for operand in (0, 1)] for row in rows]
+    repeats = np.array([queries / keys - 1 if queries > keys else 0 for queries, keys in heads])
+    added_ns = np.nan_to_num(2 * repeats * roofline.memory_ns[rows])
+    return scaled(evidence, rows, 1 + added_ns / evidence.timeline.gpu.duration_ns[rows].clip(min=1))

@@ -45,7 +45,7 @@ COMPILED_CONVOLUTION_HOST = 1.2  # the host's time to train a compiled convoluti
 # These four are the host's time, in calls of an operator.
 GROUPED_EXPERTS_CALLS = (30, 50)  # for a layer, forward and backward
 SPARSE_UPDATE_CALLS = 40  # for a table, in SparseAdam
-COMPILED_DECODE_CALLS = 15  # for a token, in guards and input copies: 0 to 50 in three models
+COMPILED_DECODE_CALLS = 55  # for a token's mask, guards and input copies: the median of 20 to 85 in eight models
 RECURRENT_CALLS = (10, 0.7)  # for a forward pass of a layer, and for each of its time steps
 
 # Assumed.

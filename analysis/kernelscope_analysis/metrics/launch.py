@@ -28,7 +28,9 @@ def launch_metrics(timeline: Timeline, steps: Steps) -> Launch | None:
         launched_kernels=int(counted.sum()),
         tklqt_per_step_ns=int(total[counted & steady].sum() / steps.steady_count),
         kernels_per_step=float((timeline.is_kernel & steady).sum() / steps.steady_count),
-        average_kernel_ns=float(gpu.duration_ns[timeline.is_kernel].mean()),
+        average_kernel_ns=float(
+            gpu.duration_ns[timeline.is_kernel & steady].sum() / max((timeline.is_kernel & steady).sum(), 1)
+        ),
         median_call_ns=float(np.median(timeline.profile.calls.duration_ns[gpu.call[counted]])),
         median_delay_ns=float(np.median(total[at_once])) if at_once.any() else None,
         max_queue_depth=int(depths.max()),

@@ -153,7 +153,8 @@ def _costs(graph: Graph, duration_ns: Floats, scale: TimeScale, edit: Edit) -> F
         + scale.plain * (graph.plain_ns * edit.plain + graph.input_ns * edit.input)
         + graph.profiler_ns * scale.profiler
     )
-    latency = graph.latency_ns * dispatch + graph.delay_ns * scale.plain * edit.gap
+    # Host work that a fix adds before a launch does not make the launch itself slower.
+    latency = graph.latency_ns * scale.dispatch * np.minimum(edit.dispatch, 1) + graph.delay_ns * scale.plain * edit.gap
     # Kernels can overlap their predecessor's tail, which shows as a negative gap, but never by more than they last.
     duration = duration_ns * scale.gpu * edit.duration
     # A gap too long to be the cost of starting a kernel has an unknown cause, so no fix shortens the rest of it.

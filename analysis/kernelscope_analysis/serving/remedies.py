@@ -36,7 +36,7 @@ VLLM = {
         "A step with more tokens than the largest captured size runs without graphs. That size is at most 512 by "
         "default, or 1,024 on data-centre Blackwell GPUs. Raise it (vLLM 0.11.1 or later), and leave out "
         "`--enforce-eager`. Capturing more takes longer at start-up, and takes memory from the KV cache.",
-        "vllm serve MODEL --max-cudagraph-capture-size {tokens}",
+        "# Without --enforce-eager:\nvllm serve MODEL --max-cudagraph-capture-size {tokens}",
     ),
     "piecewise_decode": Remedy(
         "One CUDA graph for the whole decode step",

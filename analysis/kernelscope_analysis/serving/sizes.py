@@ -17,7 +17,7 @@ class Sizes:
     def __init__(self, timeline: Timeline, roofline: RooflineModel, bounds: Ints, parts: Parts) -> None:
         self._timeline, self._roofline, self._bounds, self._parts = timeline, roofline, bounds, parts
         rows = [cost.gemm.m if cost and cost.gemm and cost.gemm.batch == 1 else ABSENT for cost in roofline.costs]
-        is_linear = roofline.modelled & ~parts.in_graph
+        is_linear = roofline.modelled & ~timeline.sites.is_inferred
         self._gemm_rows = np.where(is_linear, np.array(rows, np.int64)[roofline.cost_index], ABSENT)
 
     def tokens(self) -> Ints:

@@ -6,13 +6,13 @@ from typing import get_args
 
 import numpy as np
 
+from kernelscope_analysis.metrics.batches import Batch, batch_of, step_ranges
 from kernelscope_analysis.metrics.roofline import RooflineModel
 from kernelscope_analysis.metrics.timeline import Timeline
 from kernelscope_analysis.profile import ABSENT, Floats, Ints, Mask
 from kernelscope_analysis.report.serving import Kind
 from kernelscope_analysis.serving.engines import GENERATE, OWN_LOOP, Engine, recognise
 from kernelscope_analysis.serving.passes import Parts, checks_stopping, cut_passes, find_parts
-from kernelscope_analysis.serving.ranges import Batch, read_ranges
 from kernelscope_analysis.serving.sizes import Sizes
 
 KINDS: tuple[Kind, ...] = get_args(Kind)
@@ -86,21 +86,22 @@ def find_engine_steps(timeline: Timeline, roofline: RooflineModel) -> EngineStep
     parts = find_parts(timeline, bounds)
     sizes = Sizes(timeline, roofline, bounds, parts)
     batches = marked[2] if marked else [Batch()] * (len(bounds) - 1)
-    requests, decodes, tokens, kv_tokens, speculates = np.array(batches, np.int64).T
+    counts = [(*batch[:3], batch.lengths.sk if batch.lengths else ABSENT) for batch in batches]
+    requests, decodes, tokens, kv_tokens = np.array(counts, np.int64).T
+    is_speculative = any(batch.is_speculative for batch in batches)
     requests, kv_tokens = _filled(requests, sizes.requests()), _filled(kv_tokens, sizes.kv_tokens())
     counted = sizes.tokens()
     if marked:
         # Older ranges count a prompt's later chunks as decodes.
-        is_chunk = (decodes == requests) & (counted >= 2 * requests) & (requests > 0) & ~speculates.any()
-        decodes, tokens = np.where(is_chunk, requests - 1, decodes), np.where(is_chunk, counted, tokens)
+        has_chunk = (tokens == ABSENT) & (counted >= 2 * requests.clip(min=1)) & (not is_speculative)
+        decodes -= has_chunk & (decodes == requests)
         is_decode, is_prefill = decodes == requests, decodes == 0
     elif (found := _infer_kinds(timeline, engine, bounds, parts, requests, counted)) is None:
         return None
     else:
         is_decode, is_prefill = found
         decodes = np.select([is_decode, is_prefill], [requests, 0], ABSENT)
-        tokens = np.where(is_decode, requests, ABSENT)
-    tokens = _filled(tokens, counted)
+    tokens = _filled(tokens, np.where(is_decode & (not is_speculative), requests, counted))
     # The host begins a step that no range marks once the last one's tokens have reached it.
     began = marked[1] if marked else timeline.issued_ns[bounds[:-1]]
     return EngineSteps(
@@ -116,15 +117,15 @@ def find_engine_steps(timeline: Timeline, roofline: RooflineModel) -> EngineStep
         captured=sizes.captured(tokens),
         kv_tokens=kv_tokens,
         is_marked=bool(marked),
-        is_speculative=bool(speculates.any()),
+        is_speculative=is_speculative,
     )
 
 
 def _by_ranges(timeline: Timeline) -> tuple[Ints, Ints, list[Batch]] | None:
     """Return the bounds, starts and batches. A step lasts until the next begins, since sampling follows its range."""
-    if not (timeline.launched.any() and (ranges := read_ranges(timeline.profile))):
+    if not (timeline.launched.any() and len(ranges := step_ranges(timeline.profile))):
         return None
-    starts, batches = ranges
+    starts, batches = ranges.start_ns, [batch_of(timeline.strings[name]) for name in ranges.name]
     rows = np.r_[np.searchsorted(timeline.issued_ns, starts), len(timeline)]
     has_work = np.diff(np.r_[0, np.cumsum(timeline.is_kernel | timeline.is_unknown)][rows]) > 0
     working = [batches[step] for step in np.flatnonzero(has_work)]

@@ -158,7 +158,8 @@ def _steps(served: EngineSteps, kind: Kind, members: Mask) -> tuple[Steps, Steps
     tokens = served.tokens[steady]
     span = " to ".join(dict.fromkeys(f"{count:,}" for count in (tokens.min(), tokens.max())))
     size = f"of {span} token{'s' * (span != '1')}" if tokens.min() > 0 else "of about one size"
-    note = f"{plural(int(steady.sum()), f'{kind} step')} {size}, of the trace's {plural(len(served), 'step')}."
+    note = f"{plural(int(steady.sum()), f'{kind} step')} {size}"
+    note += "." if steady.all() else f", of the trace's {len(served):,} steps."
     note += " It is the trace's first, so it may hold warm-up." if steady[0] and len(served) > 1 else ""
     source: StepSource = "engine" if served.is_marked else "passes"
     began = int(served.host_began_ns[0]), int(served.began_ns[0])

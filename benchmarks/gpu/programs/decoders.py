@@ -5,7 +5,7 @@ import transformers as hf
 
 from programs.registry import Fixes, StepDone, program
 
-VARIANTS = "dynamic_cache first_token"
+VARIANTS = "dynamic_cache unfused_elementwise first_token"
 
 
 def generate(
@@ -13,6 +13,8 @@ def generate(
 ) -> None:
     with torch.device("cuda"):
         model = hf.AutoModelForCausalLM.from_config(config, dtype=torch.bfloat16).eval()
+    if "unfused_elementwise" in fixes:
+        model.forward = torch.compile(model.forward, dynamic=True)
     ids = torch.randint(1, 30000, batch, device="cuda")
     tokens = 1 if "first_token" in fixes else tokens
     options |= {"cache_implementation": "static"} if "dynamic_cache" in fixes else {}
@@ -49,7 +51,7 @@ def phi_decoder(fixes: Fixes, step_done: StepDone) -> None:
 @program(VARIANTS)
 def neox_decoder(fixes: Fixes, step_done: StepDone) -> None:
     sizes = {"hidden_size": 1024, "intermediate_size": 4096, "num_attention_heads": 16}
-    generate(hf.GPTNeoXConfig(num_hidden_layers=8, **sizes), (2, 96), 20, fixes, step_done)
+    generate(hf.GPTNeoXConfig(num_hidden_layers=14, **sizes), (2, 96), 14, fixes, step_done)
 
 
 @program(VARIANTS)

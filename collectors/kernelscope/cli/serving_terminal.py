@@ -30,7 +30,8 @@ def serving_summary(serving: Serving, kinds: list[StepKind]) -> RenderableType:
 
 
 def _spread(times: Percentiles) -> str:
-    return f"{duration(times.median_ms)} at the median, and {duration(times.p99_ms)} at the 99th percentile."
+    median, tail = duration(times.median_ms), duration(times.p99_ms)
+    return f"{median}." if median == tail else f"{median} at the median, and {tail} at the 99th percentile."
 
 
 def _kinds(kinds: list[StepKind]) -> RenderableType:

@@ -242,6 +242,8 @@ def test_a_growing_prompt_is_no_kv_cache(tmp_path, appends, is_found):
                 for _ in range(appends):
                     operator(machine, "cat", [[4, length, 64], [4, 1, 64]], [], **{"Concrete Inputs": ["", "1"]})
                 machine.launch("flash_attention", 2)
+                for _ in range(30):
+                    machine.launch("elementwise", 1)
                 with machine.range(
                     "aten::mm", "cpu_op", **{"Input Dims": [[4, 64], [64, 64]], "Input type": ["float"] * 2}
                 ):

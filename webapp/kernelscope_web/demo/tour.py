@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from django.urls import reverse
 
-from kernelscope_web.demo.project import COUNTERS, FUSED, HOST_BOUND, REGRESSED, TRAINING, UNFUSED
+from kernelscope_web.demo.project import COUNTERS, FUSED, HOST_BOUND, REGRESSED, SERVING, TRAINING, UNFUSED
 from kernelscope_web.projects.models import Project
 
 
@@ -16,7 +16,7 @@ class TourStop(NamedTuple):
 
 def stops(project: Project) -> list[TourStop]:
     """Return the stops, except those whose runs were renamed or deleted."""
-    visited = project.runs.filter(name__in=[HOST_BOUND, TRAINING, COUNTERS, UNFUSED, FUSED, REGRESSED])
+    visited = project.runs.filter(name__in=[HOST_BOUND, TRAINING, SERVING, COUNTERS, UNFUSED, FUSED, REGRESSED])
     ids = dict(visited.order_by("-created_at").values_list("name", "pk"))  # the oldest wins
     sweep = project.sweeps.order_by("pk").first()
 
@@ -33,6 +33,7 @@ def stops(project: Project) -> list[TourStop]:
             "A training step, from its Python calls to the kernels that they launch.",
             page(TRAINING, place="?tab=timeline#details"),
         ),
+        TourStop("Serve a language model", "Prefill and decode apart, and the time per token.", page(SERVING)),
         TourStop(
             "Look inside kernels",
             "Hardware counters, turned into a cause and a source line for each.",

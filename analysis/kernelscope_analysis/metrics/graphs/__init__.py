@@ -22,7 +22,7 @@ def attribute_with_graphs(profile: Profile, gpu: GpuWork, issued_ns: Ints, in_gr
     combined = with_capture_traces(profile)
     calls, captures = find_captures(combined, own_calls=len(profile.calls), first_index=len(gpu))
     launches = attribute(combined, np.r_[gpu.call, calls])  # the timeline's rows, then the captured launches
-    tokens = mapped(step_names(profile, issued_ns), lambda name: batch_of(profile.strings[name]).tokens)
+    tokens = mapped(step_names(profile, issued_ns), lambda name: max(batch_of(profile.strings[name]).tokens, 0))
     is_kernel = runs_kernel(profile.strings, gpu)
     graphs = replayed_graphs(gpu, in_graph & is_kernel, issued_ns, tokens)
 
