@@ -65,7 +65,7 @@ def ranks() -> Files:
 
 def every_sample(more: list[Path]) -> dict[str, Files]:
     found = {name: {"upload": content} for name, content in samples.SAMPLES.items()}
-    for pattern in ("oddities/*.gz", "cases/[hmp]*/before*.gz", "options/jax*", "kernels/[bdr]*.xz"):
+    for pattern in ("oddities/*.gz", "cases/[hmp]*/before*.gz", "options/jax*", "formats/[jp]*", "kernels/[bdr]*.xz"):
         for path in sorted(samples.RECORDINGS.glob(pattern)):
             found[str(path.relative_to(samples.RECORDINGS))] = recorded(path)
     found["timeline with counters"] = recorded(*sorted(samples.RECORDINGS.glob("joined/*")))

@@ -16,6 +16,10 @@ from typing import Any
 
 import zstandard
 
+from kernelscope_analysis.readers.formats.amd import perfetto
+from kernelscope_analysis.readers.formats.xla import hlo, xplane
+from kernelscope_analysis.readers.parsing.protobuf import parse
+
 NUMBERS = [
     0,
     -1,
@@ -72,6 +76,9 @@ def structured(content: bytes, chance: Random) -> bytes:
     """Keeps the syntax, so that odd values get past the parser and into the analysis."""
     if content.startswith(b"SQLite format 3"):
         return _database(content, chance)
+    kind = xplane.SCHEMA["Space"] if b"/host:" in content else perfetto.SCHEMA["Trace"]
+    if content.startswith(b"\n") and (message := parse(kind, content)):
+        return _protobuf(message, chance)
     with suppress(ValueError, RecursionError):
         return _json(json.loads(content), chance)
     text = content.decode(errors="replace")
@@ -154,13 +161,41 @@ def _json(document: Any, chance: Random) -> bytes:
     return json.dumps(document).encode()
 
 
+def _protobuf(message: Any, chance: Random) -> bytes:
+    places: dict[str, list[tuple[Any, str]]] = {}
+
+    def visit(node: Any) -> None:
+        for field, value in node.ListFields():
+            if not field.message_type or chance.random() < 0.01:
+                places.setdefault(field.full_name, []).append((node, field.name))
+            for child in (value if field.is_repeated else [value]) if field.message_type else ():
+                visit(child)
+
+    visit(message)
+    groups = list(places.values())
+    for group in (
+        chance.choices(groups, [len(each) ** 0.5 for each in groups], k=chance.randint(1, 4)) if groups else ()
+    ):
+        old = getattr(*chance.choice(group))
+        value = _encoded(str(_odd("text", chance))) if isinstance(old, bytes) else _odd(old, chance)
+        for node, name in _some(group, chance):
+            if name == "blob" and (program := parse(hlo.SCHEMA["Program"], node.blob)):
+                node.blob = _protobuf(program, chance)
+                continue
+            try:
+                setattr(node, name, value)
+            except (AttributeError, TypeError, ValueError):
+                node.ClearField(name)
+    return message.SerializeToString()
+
+
 def _table(rows: list[list[str]], chance: Random) -> bytes:
     width = max(map(len, rows))
     for _ in range(chance.randint(1, 3 + width // 10)):
         column = chance.randrange(width)
         filled = [row for row in rows if column < len(row)]
         if not filled or chance.random() < 0.1:
-            rows = chance.choice([rows[:1] + rows[:0:-1], rows * 2, rows[: chance.randint(1, 4)]])
+            rows = chance.choice([rows[:1] + rows[:0:-1], [*map(list, rows * 2)], rows[: chance.randint(1, 4)]])
         elif chance.random() < 0.1:
             for row in filled:
                 del row[column]

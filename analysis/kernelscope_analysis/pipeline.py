@@ -73,14 +73,16 @@ def analyze_profiles(
     if main:
         details = structs.asdict(main.details)
     else:
-        details = describe_sums(whole, sums, advice, diagnoses, say) if sums else without_kernels()
-    warnings = [warning for profile in profiles for warning in profile.warnings]
+        details = describe_sums(profiles, gpu, whole, sums, advice, diagnoses) if sums else without_kernels()
+    read = {warning for profile in recorded for warning in profile.warnings}  # these name the user's files
+    warnings = [each if each in read else say(each) for profile in profiles for each in profile.warnings]
     caveats = remarks.caveats(main.evidence, main.details.step) if main else []
+    missing = remarks.missing(profiles, evidence, gpu.platform)
     report = Report(
         formats=_formats(profiles),
         device=gpu.name,
         warnings=list(dict.fromkeys([*warnings, *map(say, caveats)])),
-        missing=remarks.missing(profiles, evidence, gpu.platform),
+        missing=[structs.replace(each, what=say(each.what)) for each in missing],
         totals=whole,
         hardware=gpu,
         **details,
@@ -105,4 +107,5 @@ def _formats(profiles: Sequence[Profile]) -> list[str]:
 
 def _device(profiles: Sequence[Profile], timeline: Timeline | None) -> Device:
     described = [device for profile in profiles for device in profile.devices.values()]
-    return (timeline.profile.devices.get(timeline.device) if timeline else None) or next(iter(described), Device())
+    device = (timeline.profile.devices.get(timeline.device) if timeline else None) or next(iter(described), Device())
+    return hardware.with_vendor(device, profiles[0])

@@ -51,6 +51,7 @@ class RangeKind(IntEnum):
     MODULE = 3  # a call of an nn.Module
     STEP = 4  # a profiler's own step marker
     OVERHEAD = 5  # time that the profiler says it took itself
+    INTERNAL = 6  # the framework's or its runtime's own work, which the program did not name
 
 
 def factorize(keys: NDArray[Any]) -> tuple[Ints, Ints]:
@@ -177,8 +178,25 @@ class GpuWork(Spans):
     collective: Ints  # text, such as "allreduce"
     group_size: Ints  # ranks in the collective
     graph_node: Ints  # its id in the graph that replays it
+    operator: Ints  # the row in Operators, where the file itself says what a kernel does
+    step: Ints  # its number, where the device marks its steps
 
     TEXT = ("name", "collective")
+
+
+class Operators(Table):
+    """This table has a row for each distinct operator that a file describes, as XLA's and Ascend's do."""
+
+    name: Ints
+    inputs: Ints  # text, as in Ranges
+    kind: Ints  # text: a key of kinds.KINDS, where the kernel's name would not tell it
+    scope: Ints  # text: the framework's scopes from outer to inner, joined by "/"
+    source: Ints  # text: "file:line"
+    flops: Ints  # of one call
+    bytes: Ints  # that one call reads from and writes to the device's memory
+    precision: Ints  # text, such as "bf16"
+
+    TEXT = ("name", "inputs", "kind", "scope", "source", "precision")
 
 
 class Calls(Spans):
@@ -242,6 +260,7 @@ class KernelSums(Table):
     name: Ints
     calls: Ints
     total_ns: Ints
+    operator: Ints  # the row in Operators. A kernel has a row of totals for each of its operators
 
 
 @dataclass
@@ -323,11 +342,13 @@ class Profile:
     collectives: Collectives = field(default_factory=Collectives)
     memory: MemorySamples = field(default_factory=MemorySamples)
     sums: KernelSums = field(default_factory=KernelSums)
+    operators: Operators = field(default_factory=Operators)
     counters: Counters | None = None
     snapshots: list[Snapshot] = field(default_factory=list)  # once a run is read, those of all its ranks
     captures: list["Profile"] = field(default_factory=list)  # traces in which its graphs were captured
     devices: dict[int, Device] = field(default_factory=dict)
     origin_ns: int = 0  # time 0 on the profiler's own clock, which aligns ranks
+    framework: str | None = None  # "JAX" or "TensorFlow", where the program runs on XLA's runtime
     rank: int | None = None
     world_size: int | None = None
     warnings: list[str] = field(default_factory=list)

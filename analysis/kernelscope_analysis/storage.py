@@ -12,7 +12,7 @@ from kernelscope_analysis.profile import ABSENT, Profile, Table
 if TYPE_CHECKING:
     import pandas as pd
 
-TABLES = ("gpu", "calls", "ranges", "memory", "sums", "counters")
+TABLES = ("gpu", "calls", "ranges", "memory", "sums", "operators", "counters")
 VERSION, VERSION_KEY = 1, b"kernelscope_tables"  # in each file's metadata. A new column keeps the version
 
 

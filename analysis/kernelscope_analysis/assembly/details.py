@@ -1,6 +1,6 @@
 """Fill the parts of the report that describe one step: its time, its findings and its hotspots."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from kernelscope_analysis.assembly import remarks
@@ -9,10 +9,12 @@ from kernelscope_analysis.assembly.hotspots import grouped_hotspots, kernel_hots
 from kernelscope_analysis.assembly.modules import module_tree
 from kernelscope_analysis.assembly.phases import describe_phases
 from kernelscope_analysis.assembly.step import describe_step
+from kernelscope_analysis.assembly.summaries import describe_summed
 from kernelscope_analysis.assembly.totals import KernelSum
 from kernelscope_analysis.evidence import Evidence
 from kernelscope_analysis.metrics.launch import launch_metrics
-from kernelscope_analysis.report import Ranks, Totals
+from kernelscope_analysis.profile import Profile
+from kernelscope_analysis.report import Hardware, Ranks, Totals
 from kernelscope_analysis.report.counters import KernelCounters
 from kernelscope_analysis.report.serving import StepDetails
 
@@ -47,18 +49,20 @@ def describe_details(
 
 
 def describe_sums(
+    profiles: Sequence[Profile],
+    hardware: Hardware,
     totals: Totals,
     sums: dict[str, KernelSum],
     advice: Recommendations,
     diagnoses: Mapping[str, KernelCounters],
-    say: Callable[[str], str],
 ) -> dict[str, Any]:
     """Return the same fields of the report for an input that has no timeline, and so no step."""
     hotspots = kernel_hotspots(sums, None)
+    describe_summed(hotspots, profiles, hardware)
     name_causes(hotspots, diagnoses, advice.findings)
     return {
         **dict.fromkeys(("step", "launch", "modelled_share")),
-        "headline": say(remarks.of_sums(totals, hotspots, advice)),
+        "headline": hardware.platform.translate(remarks.of_sums(totals, hotspots, advice)),
         "hotspots": hotspots,
         "groups": {},
         "findings": advice.findings,

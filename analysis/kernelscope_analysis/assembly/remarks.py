@@ -18,6 +18,11 @@ MIN_HEALTHY_SHARE = 0.6  # tuned attention, the least efficient of the large ker
 MUCH_BETTER_FACTOR = 1.25
 MAX_ROOFLINE_SHARE = 4  # more than a cache's lead over memory
 
+_IN_XLA = {
+    "shapes": "Give the `.xplane.pb` file, which by default holds the compiled program.",
+    "stacks": "Kernels in a graph have no scopes. Record with `XLA_FLAGS=--xla_gpu_enable_command_buffer=`.",
+}
+
 
 def of_sums(totals: Totals, hotspots: list[Hotspot], advice: Recommendations) -> str:
     """Return the headline of an input without a timeline."""
@@ -123,8 +128,8 @@ def caveats(evidence: Evidence, step: Step) -> list[str]:
         )
     if (unexplained := _share(step, "idle_other")) >= UNEXPLAINED_SHARE and timeline.launched.any():
         found.append(
-            f"For {percent(unexplained)} of the step the GPU seems idle although work is queued. The trace may lack "
-            "some kernels, such as those of a graph, or another process may share the GPU."
+            f"For {percent(unexplained)} of the step the GPU seems idle although work is queued. "
+            + evidence.hardware.platform.queued_idle
         )
     peak_ns = evidence.roofline.peak_ns(timeline.is_kernel)
     if peak_ns and peak_ns > timeline.gpu.duration_ns[evidence.roofline.is_matrix].sum():
@@ -144,31 +149,38 @@ def missing(profiles: Sequence[Profile], evidence: Evidence | None, platform: Pl
     if evidence.hardware.is_cpu:
         how = "Record the program on a GPU."
         return [Missing(key="gpu", what="GPU work, for rooflines, counters and most findings", how=how)]
-    ranges, sites = evidence.timeline.profile.ranges, evidence.timeline.sites
     found = missing_capture(evidence.timeline)
     if platform.launches and not evidence.timeline.launched.any():
         what = "Launch calls, for queuing and the causes of idle time"
         found.append(Missing(key="launches", what=what, how=platform.launches))
-    if not ((ranges.inputs != ABSENT).any() or (sites.inputs != ABSENT).any()):
-        how = "Record with `torch.profiler.profile(record_shapes=True)`, with the CPU's activity too."
-        found.append(Missing(key="shapes", what="Operator shapes, for the roofline and for exact gains", how=how))
-    if not ((ranges.kind == RangeKind.MODULE).any() or (sites.module != ABSENT).any()):
-        how = "Record with `torch.profiler.profile(with_stack=True)`."
-        found.append(Missing(key="stacks", what="Python stacks, for modules and source lines", how=how))
+    found += _missing_details(profiles, evidence)
     if evidence.serving and evidence.serving.engine.is_server:
         # An engine's profiler takes its own settings, and its memory is set aside at start-up.
         if not evidence.serving.is_marked:
             found.append(Missing(key="ranges", what="The engine's ranges, for what each step holds", how=""))
         for lack in (lack for lack in found if lack.key != "launches"):
             lack.how = evidence.serving.engine.recording
-        return found
-    if not any(len(profile.memory) for profile in profiles):
-        how = "Record with `torch.profiler.profile(profile_memory=True)`."
-        found.append(Missing(key="memory", what="Memory events, for GPU memory over time", how=how))
-    if not evidence.timeline.is_pytorch:
-        for lack in (lack for lack in found if lack.key != "launches"):
-            lack.how = "Only PyTorch's profiler records these."
+        return [lack for lack in found if lack.key != "memory"]
     if (tools := counter_tools(platform)) and not any(profile.counters for profile in profiles):
         how = f"Add {' or '.join(tool.name for tool in tools.values())} of the same program to the run."
         found.append(Missing(key="counters", what="Hardware counters, for why a kernel is slow", how=how))
     return found
+
+
+def _missing_details(profiles: Sequence[Profile], evidence: Evidence) -> list[Missing]:
+    timeline, profiler = evidence.timeline, evidence.hardware.platform.profiler
+    ranges, sites = timeline.profile.ranges, timeline.sites
+    has_shapes = (ranges.inputs != ABSENT).any() or (sites.inputs != ABSENT).any()
+    has_stacks = (ranges.kind == RangeKind.MODULE).any() or (sites.module != ABSENT).any()
+    details = [
+        ("shapes", "Operator shapes, for the roofline and for exact gains", "record_shapes", has_shapes),
+        ("stacks", "Python stacks, for modules and source lines", "with_stack", has_stacks),
+        ("memory", "Memory events, for GPU memory over time", "profile_memory", any(each.memory for each in profiles)),
+    ]
+    lacking = [detail[:3] for detail in details if not detail[3]]
+    if timeline.profile.framework:
+        return [Missing(key=key, what=what, how=_IN_XLA[key]) for key, what, _ in lacking if key in _IN_XLA]
+    how = f"Record with `{profiler}.profile({{}}=True)`, with the CPU's activity too."
+    if not timeline.is_pytorch:
+        how = "Only PyTorch's profiler records these."
+    return [Missing(key=key, what=what, how=how.format(option)) for key, what, option in lacking]

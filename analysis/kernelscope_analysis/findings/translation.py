@@ -7,6 +7,7 @@ from kernelscope_analysis.evidence import Evidence
 from kernelscope_analysis.findings.engines.remedy import remedy_for
 from kernelscope_analysis.findings.native_code import native_code
 from kernelscope_analysis.findings.proposal import Proposal, Rule, ServerRule
+from kernelscope_analysis.findings.xla_remedies import REMEDIES
 from kernelscope_analysis.platforms.description import HOST_RULES, RANK_RULES
 
 _WITHOUT_RATES = HOST_RULES | RANK_RULES | {"allocator_calls"}
@@ -19,6 +20,8 @@ def propose(rules: Iterable[Rule], server_rules: Iterable[ServerRule], evidence:
     if served and served.engine.is_server:
         found += [rule(evidence, served) for rule in server_rules if evidence.hardware.platform.holds(_cause(rule))]
         rules = [rule for rule in rules if _cause(rule) in (served.engine.usual_causes or ())]
+    if framework := evidence.timeline.profile.framework:
+        rules = [rule for rule in rules if _cause(rule) in REMEDIES[framework]]
     for rule in rules:
         if evidence.hardware.platform.holds(_cause(rule)) and (proposal := rule(evidence)):
             found.append(_in_framework(proposal, evidence))
@@ -31,6 +34,8 @@ def _cause(rule: Rule | ServerRule) -> str:
 
 def _in_framework(proposal: Proposal, evidence: Evidence) -> Proposal | None:
     """Return the proposal with the remedy that its user can apply, or None if there is none."""
+    if framework := evidence.timeline.profile.framework:
+        return replace(proposal, **REMEDIES[framework][proposal.cause])
     usual = evidence.serving.engine.usual_causes if evidence.serving else None
     if usual is not None and proposal.cause not in usual:
         remedy = remedy_for(evidence, proposal.cause)

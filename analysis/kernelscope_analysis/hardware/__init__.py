@@ -2,14 +2,18 @@
 
 import re
 
+import numpy as np
+from msgspec import structs
+
 from kernelscope_analysis.hardware.table import GPUS, MEASURED, PRECISIONS, GpuSpec
 from kernelscope_analysis.options import Options
-from kernelscope_analysis.platforms import PLATFORMS, Platform, identify
-from kernelscope_analysis.profile import CPU, Device
+from kernelscope_analysis.platforms import PLATFORMS, UNKNOWN, Platform, identify
+from kernelscope_analysis.profile import CPU, Device, Profile
 from kernelscope_analysis.report import Ceiling, Hardware
 
 UNKNOWN_GPU = "Unknown GPU"
 _NOT_LISTED = "This GPU is not in the hardware table"
+_SAME_BANDWIDTH = 0.03  # between a datasheet's figure and one computed from the memory's clock and width
 
 
 def describe(device: Device, options: Options) -> Hardware:
@@ -27,7 +31,7 @@ def describe(device: Device, options: Options) -> Hardware:
     platform, known = platform_of(device), _identify(device)
     model = known or _relative(device)
     compute_share, memory_share = platform.attainable_share
-    peaks: dict[str, float] = {}
+    peaks = dict(device.peak_tflops)
     measured: dict[str, float] = {}
     bandwidth = device.bandwidth_gb_s
 
@@ -38,7 +42,7 @@ def describe(device: Device, options: Options) -> Hardware:
         if known and scale > 0.9:
             measured, bandwidth = dict(MEASURED.get(known.name, {})), known.bandwidth_gb_s
     if options.peak_tflops:
-        peaks = _with_entered_peak(peaks, options.peak_tflops)
+        peaks = _with_entered_peak(peaks or dict(platform.peak_ratios), options.peak_tflops, bool(peaks))
         measured = {name: rate for name, rate in measured.items() if name == "bandwidth"}
     if options.bandwidth_gb_s:
         bandwidth = options.bandwidth_gb_s
@@ -51,12 +55,12 @@ def describe(device: Device, options: Options) -> Hardware:
     reached = device.measured_gb_s or measured.get("bandwidth")
     bandwidth = bandwidth or reached
     memory = Ceiling(datasheet=bandwidth, attainable=reached or bandwidth * memory_share) if bandwidth else None
-    note = _note(known, model, bool(measured), bool(bandwidth), options)
+    note = _note(device, known, model, bool(measured), bool(bandwidth), options)
     return Hardware(
         name=device.name if device.name and not (known and _is_vague(device)) else _name(known, platform, device),
         vendor=platform.vendor,
-        known=bool(known and bandwidth) and not (options.peak_tflops or options.bandwidth_gb_s),
-        note=_calibrated_note(known) if device.is_calibrated else note,
+        known=bool((known or device.peak_tflops) and bandwidth) and not (options.peak_tflops or options.bandwidth_gb_s),
+        note=platform.translate(_calibrated_note(known) if device.is_calibrated else note),
         processors=device.processors or (known.processors if known else None),
         tflops={
             name: Ceiling(datasheet=peak, attainable=measured.get(name, peak * compute_share))
@@ -67,6 +71,15 @@ def describe(device: Device, options: Options) -> Hardware:
         shortest_kernel_us=device.shortest_kernel_us,
         health=device.health,
     )
+
+
+def with_vendor(device: Device, profile: Profile) -> Device:
+    """Add the vendor of a device that is not described, where the profile's format or its calls tell it."""
+    if platform_of(device) is not UNKNOWN:
+        return device
+    clues = [profile.format, *(profile.strings[code] for code in np.unique(profile.calls.name))]
+    found = (each for each in PLATFORMS.values() if each.traces and any(re.search(each.traces, clue) for clue in clues))
+    return structs.replace(device, vendor=next(found, UNKNOWN).vendor)
 
 
 def platform_of(device: Device) -> Platform:
@@ -81,7 +94,10 @@ def _identify(device: Device) -> GpuSpec | None:
     if not _is_vague(device):
         return next((gpu for gpu in GPUS if re.search(gpu.pattern, device.name.lower())), None)
     twins = [gpu for gpu in GPUS if (gpu.architecture, gpu.processors) == (device.architecture, device.processors)]
-    if not platform_of(device).chip_names_model or (len(twins) > 1 and not device.memory_bytes):
+    if not platform_of(device).chip_names_model:
+        twins = [gpu for gpu in twins if abs((device.bandwidth_gb_s or 0) / gpu.bandwidth_gb_s - 1) < _SAME_BANDWIDTH]
+        return twins[0] if len(twins) == 1 else None
+    if len(twins) > 1 and not device.memory_bytes:
         return None
     return min(twins, key=lambda gpu: abs(gpu.memory_gb - (device.memory_bytes or 0) / 2**30), default=None)
 
@@ -100,15 +116,17 @@ def _relative(device: Device) -> GpuSpec | None:
     return min(family, key=distance, default=None)
 
 
-def _with_entered_peak(peaks: dict[str, float], entered: float) -> dict[str, float]:
-    """Scale the matrix peaks to the entered one. With no relative, their ratios are those of data-centre GPUs."""
-    peaks = peaks or {"fp32": entered / 16, "tf32": entered / 2, "fp16": entered, "bf16": entered}
-    return {name: peak if name in ("fp32", "fp64") else peak * entered / peaks["fp16"] for name, peak in peaks.items()}
+def _with_entered_peak(peaks: dict[str, float], entered: float, are_rates: bool) -> dict[str, float]:
+    """Scale the matrix peaks to the entered one. Where the peaks are only ratios, scale them all."""
+    scale, kept = entered / (peaks.get("fp16") or peaks["bf16"]), ("fp32", "fp64") if are_rates else ()
+    return {name: peak if name in kept else peak * scale for name, peak in peaks.items()}
 
 
 def _name(known: GpuSpec | None, platform: Platform, device: Device) -> str:
     if known:
         return f"{platform.brand} {known.name}"
+    if platform is not UNKNOWN and not platform.brand:  # the table lists none of its models
+        return platform.name
     return f"{UNKNOWN_GPU} ({device.architecture})" if device.architecture else UNKNOWN_GPU
 
 
@@ -117,11 +135,15 @@ def _calibrated_note(known: GpuSpec | None) -> str:
     return f"{peaks} Attainable ceilings were measured on this very GPU, by `kernelscope calibrate`."
 
 
-def _note(known: GpuSpec | None, model: GpuSpec | None, measured: bool, has_bandwidth: bool, options: Options) -> str:
+def _note(
+    device: Device, known: GpuSpec | None, model: GpuSpec | None, measured: bool, has_bandwidth: bool, options: Options
+) -> str:
     if options.peak_tflops:
         peaks = "Compute peaks follow the figure that you entered."
     elif known:
         peaks = f"Peaks are from the datasheet of the {known.name}."
+    elif device.peak_tflops:
+        peaks = "Peaks are those that the profile states."
     elif model:
         peaks = f"{_NOT_LISTED}: compute peaks are those of the {model.name}, scaled to its size."
     else:
@@ -129,5 +151,6 @@ def _note(known: GpuSpec | None, model: GpuSpec | None, measured: bool, has_band
     memory = "" if has_bandwidth else " Enter its memory bandwidth to see the memory ceiling."
     if not (model or has_bandwidth or options.peak_tflops):
         return peaks + memory
-    how = "were measured on this model" if measured else "are the share of the peak that measured GPUs reach"
+    whose = "measured GPUs" if platform_of(device).has_measured_share else "NVIDIA's and AMD's chips"
+    how = "were measured on this model" if measured else f"are the share of the peak that {whose} reach"
     return f"{peaks}{memory} Attainable ceilings {how}."

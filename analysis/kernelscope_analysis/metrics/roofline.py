@@ -8,6 +8,7 @@ from kernelscope_analysis.kinds import PLAIN_FP32, TF32
 from kernelscope_analysis.metrics.batches import batch_of, step_names
 from kernelscope_analysis.metrics.grouping import distinct
 from kernelscope_analysis.metrics.nesting import where_text
+from kernelscope_analysis.metrics.stated import stated_costs
 from kernelscope_analysis.metrics.timeline import KIND_KEYS, Timeline
 from kernelscope_analysis.metrics.upper_bounds import did_less
 from kernelscope_analysis.operators import SIZED_BY_GRID, cost_of, has_model
@@ -41,6 +42,8 @@ class RooflineModel:
         _, operator = distinct(self.node, np.where(timeline.in_graph, timeline.gpu.call, ABSENT))
         self.operator_codes, self.input_codes = sites.operators.column("name", self.node), sites.inputs_of(self.node)
         self.costs, self.cost_index = self._find_costs(operator)
+        if len(timeline.profile.operators):
+            operator = self._add_stated_costs(operator)
 
         def column(values: list[float]) -> Floats:
             return np.array(values, float)[self.cost_index]
@@ -141,6 +144,14 @@ class RooflineModel:
         sizes = [weight_bytes(timeline.strings[self.operator_codes[row]], self.inputs(row)) for row in rows[first]]
         time, call = timeline.gpu.duration_ns[rows].clip(min=1), operator[rows]
         self.bytes[rows] = np.array(sizes, float)[each] * time / np.bincount(call, time)[call]
+
+    def _add_stated_costs(self, operator: Ints) -> Ints:
+        """Prefer the costs that the file states. Each is of one kernel, which so counts as an operator by itself."""
+        costs, row = stated_costs(self._timeline.profile), self._timeline.gpu.operator
+        has_cost = np.array([cost is not None for cost in (*costs, None)])[row] & ~self._timeline.is_communication
+        self.cost_index = np.where(has_cost, len(self.costs) + row, self.cost_index)
+        self.costs += costs
+        return np.where(has_cost, operator.max() + 1 + np.arange(len(row)), operator)
 
     def _precisions(self) -> np.ndarray:
         """Return each row's precision: the operands' type on matrix units, and FP32 or FP64 elsewhere."""

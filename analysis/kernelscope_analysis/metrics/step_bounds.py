@@ -15,7 +15,7 @@ from kernelscope_analysis.metrics.periodicity import LENGTH_TOLERANCE, repeat_st
 from kernelscope_analysis.metrics.slowdown import slowdown_of
 from kernelscope_analysis.metrics.timeline import Timeline
 from kernelscope_analysis.names import without_numbers
-from kernelscope_analysis.profile import Ints, RangeKind, mapped
+from kernelscope_analysis.profile import ABSENT, Ints, RangeKind, mapped
 from kernelscope_analysis.report.step import StepSource
 
 RANGE_COVER = 0.8  # of the GPU work
@@ -53,6 +53,8 @@ def step_bounds(timeline: Timeline, step_ms: float | None, step_range: str | Non
         if len(calls := _model_calls(timeline)):
             found = _by_marks(timeline, "annotations", calls) if len(calls) > 1 else None
             return (found and _fit_to_step_time(timeline, found, step_ms)) or whole
+    if (timeline.gpu.step != ABSENT).any():
+        return _by_device_marks(timeline)
     found = _by_sequence(timeline)
     return (found and _fit_to_step_time(timeline, found, step_ms)) or whole
 
@@ -61,6 +63,12 @@ def _by_marks(timeline: Timeline, source: StepSource, marks: Ints) -> StepBounds
     """Return steps that each run from one mark's start to the next one's."""
     ranges = timeline.profile.ranges.take(marks)
     return _by_edges(timeline, source, np.r_[np.sort(ranges.start_ns), ranges.end_ns.max() + 1]) if len(marks) else None
+
+
+def _by_device_marks(timeline: Timeline) -> StepBounds:
+    step = np.maximum.accumulate(timeline.gpu.step)
+    rows = np.r_[np.flatnonzero(np.diff(step, prepend=ABSENT)), len(step)]
+    return StepBounds("markers", rows, int(timeline.issued_ns[rows[0]]))
 
 
 def _by_edges(timeline: Timeline, source: StepSource, edges: Ints) -> StepBounds | None:

@@ -12,7 +12,8 @@ from kernelscope_analysis.metrics.graphs import attribute_with_graphs
 from kernelscope_analysis.metrics.grouping import distinct, groups
 from kernelscope_analysis.metrics.intervals import Intervals
 from kernelscope_analysis.metrics.nesting import where_text
-from kernelscope_analysis.profile import ABSENT, Ints, Mask, Profile, RangeKind, Work, factorize
+from kernelscope_analysis.metrics.stated import stated, with_stated_sites
+from kernelscope_analysis.profile import ABSENT, Ints, Mask, Profile, RangeKind, Work, factorize, mapped
 
 KIND_KEYS = list(KINDS)
 
@@ -51,9 +52,11 @@ class Timeline:
 
     @cached_property
     def sites(self) -> Sites:
-        if self.in_graph.any():
-            return attribute_with_graphs(self.profile, self.gpu, self.issued_ns, self.in_graph)
-        return attribute(self.profile, self.gpu.call)
+        if self.in_graph.any() and not self.profile.framework:
+            sites = attribute_with_graphs(self.profile, self.gpu, self.issued_ns, self.in_graph)
+        else:
+            sites = attribute(self.profile, self.gpu.call)
+        return with_stated_sites(sites, self.profile, self.gpu.operator)
 
     @cached_property
     def kind(self) -> Ints:
@@ -61,6 +64,9 @@ class Timeline:
         first, each = distinct(self.gpu.name, self.sites.operator)
         kinds = [kernel_kind(self.strings[self.gpu.name[row]], self.strings[self.sites.operator[row]]) for row in first]
         kind = np.array([KIND_KEYS.index(key) for key in kinds], np.int8)[each]
+        if len(self.profile.operators):
+            told = stated(self.profile, "kind", self.gpu.operator)
+            kind[told != ABSENT] = mapped(told[told != ABSENT], lambda code: KIND_KEYS.index(self.strings[code]))
         kind[self.sites.in_optimizer & (kind == KIND_KEYS.index("elementwise"))] = KIND_KEYS.index("optimizer")
         kind[self.is_communication] = KIND_KEYS.index("communication")
         kind[~self.is_kernel] = KIND_KEYS.index("copy")
@@ -77,6 +83,8 @@ class Timeline:
 
     @cached_property
     def is_pytorch(self) -> bool:
+        if self.profile.framework:
+            return False
         has_operators = any((self.profile.ranges.kind == kind).any() for kind in (RangeKind.OPERATOR, RangeKind.FRAME))
         return bool(has_operators or self.named(lambda name: "at::native" in name or "triton_" in name).any())
 

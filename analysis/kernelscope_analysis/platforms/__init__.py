@@ -10,7 +10,7 @@ from kernelscope_analysis.platforms.intel import INTEL
 from kernelscope_analysis.platforms.nvidia import NVIDIA
 from kernelscope_analysis.platforms.tpu import TPU
 
-__all__ = ["CPU", "PLATFORMS", "CounterTool", "Platform", "Vendor", "counter_tools", "identify"]
+__all__ = ["CPU", "PLATFORMS", "UNKNOWN", "CounterTool", "Platform", "Vendor", "counter_tools", "identify"]
 
 PLATFORMS: dict[str, Platform] = {each.vendor: each for each in (AMD, NVIDIA, TPU, ASCEND, INTEL, MTIA, OTHER, UNKNOWN)}
 

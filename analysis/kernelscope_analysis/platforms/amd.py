@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from kernelscope_analysis.platforms.description import CounterTool, Platform, RuntimeCalls
+from kernelscope_analysis.platforms.description import DATA_CENTRE_GPU, CounterTool, Platform, RuntimeCalls
 
 
 def _rocprof_command(counters: Sequence[str]) -> str:
@@ -27,6 +27,7 @@ AMD = Platform(
     vendor="amd",
     name="AMD GPU",
     pattern=r"gfx|amd|instinct|radeon|\bmi\d",
+    traces=r"^(roc[mp]|hip[A-Z])",
     brand="AMD Instinct",
     words={"tensor core": "matrix core", "CUDA graph": "HIP graph"},
     runtime_prefix="hip",
@@ -40,6 +41,7 @@ AMD = Platform(
     ),
     attainable_share=(0.80, 0.81),
     has_measured_share=True,
+    peak_ratios=DATA_CENTRE_GPU,
     chip_names_model=True,
     pcie_generations={"gfx908": 4, "gfx90a": 4},
     remedies={

@@ -18,5 +18,8 @@ ASCEND = Platform(
     causes=HOST_RULES | RANK_RULES | {"launch_overhead"},
     remedies={"clocks": "npu-smi info"},
     timeline=_RECORD,
+    profiler="torch_npu.profiler",
+    queued_idle="`torch_npu` launches from a second thread, which can fall behind, as when it compiles an operator. "
+    "The timeline shows that thread's work as `Dequeue`.",
     launches=_RECORD,
 )

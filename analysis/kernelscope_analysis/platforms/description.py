@@ -12,6 +12,8 @@ HOST_RULES = frozenset({"input_stall", "host_sync", "host_work", "recompilation"
 WAITING_RULES = frozenset({"straggler", "uneven_stages", "pipeline_bubble"})
 RANK_RULES = WAITING_RULES | {"exposed_communication", "slow_collectives", "uneven_experts"}
 
+DATA_CENTRE_GPU = {"fp32": 1 / 16, "tf32": 1 / 2, "fp16": 1, "bf16": 1}  # its peaks, over the FP16 peak
+
 
 class RuntimeCalls(NamedTuple):
     """Each field is a pattern for the names of one kind of call, or empty."""
@@ -44,6 +46,7 @@ class Platform:
     vendor: Vendor
     name: str  # of a device that is described no further
     pattern: str = ""  # of a device's architecture and name, in lower case
+    traces: str = ""  # a pattern of its profilers' formats, and of its runtime's calls
     brand: str = ""  # goes before a name in the hardware table
     words: Mapping[str, str] = field(default_factory=dict)  # its own, by NVIDIA's
     spellings: Mapping[str, str] = field(default_factory=dict)  # likewise, in PyTorch code
@@ -53,6 +56,7 @@ class Platform:
     # The mean share of the datasheet that the vendor's measured devices reach, as (compute, bandwidth).
     attainable_share: tuple[float, float] = (0.80, 0.85)
     has_measured_share: bool = False
+    peak_ratios: Mapping[str, float] = field(default_factory=lambda: {"fp16": 1, "bf16": 1})  # to the FP16 peak
     chip_names_model: bool = False  # an architecture and a size are sold as one product, or differ only in memory
     pcie_generations: Mapping[str, int] = field(default_factory=dict)  # by architecture, where it is older than 5
 
@@ -61,6 +65,10 @@ class Platform:
     remedies: Mapping[str, str] = field(default_factory=dict)  # what a rule's advice or code needs here, by topic
 
     timeline: str  # a sentence on how to record one
+    profiler: str = "torch.profiler"  # the module that records PyTorch on it
+    queued_idle: str = (  # why it can seem idle although work is queued
+        "The trace may lack some kernels, such as those of a graph, or another process may share the GPU."
+    )
     launches: str  # likewise, the calls that launch its work
     counters: CounterTool | None = None
 

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from kernelscope_analysis.platforms.description import WAITING_RULES, Platform
+from kernelscope_analysis.platforms.description import DATA_CENTRE_GPU, WAITING_RULES, Platform, RuntimeCalls
 from kernelscope_analysis.platforms.nvidia import NVIDIA
 
 _RECORD = "Record with `torch.profiler.profile`, with the activities of the CPU and of the device."
@@ -12,18 +12,21 @@ OTHER = Platform(
     vendor="other",
     name="Accelerator",
     words={"a GPU": "a device", "GPU": "device"},
+    calls=RuntimeCalls(synchronize=r"^[a-z]+(Device|Stream|Event)Synchronize"),  # most mirror CUDA's runtime
     causes=frozenset({"input_stall", "host_work", "recompilation", "graph_breaks"}),
     timeline=_RECORD,
     launches=_RECORD,
 )
 
-MTIA = replace(OTHER, vendor="meta", name="MTIA", pattern=r"\bmtia\b")
+# Its jobs are whole compiled programs, which many threads submit at once. No rule was made for that.
+MTIA = replace(OTHER, vendor="meta", name="MTIA", pattern=r"\bmtia\b", causes=frozenset())
 
 # A file of NVIDIA's or AMD's tools that does not say whose GPU it is of.
 UNKNOWN = Platform(
     vendor="unknown",
     name="Unknown GPU",
     has_measured_share=True,
+    peak_ratios=DATA_CENTRE_GPU,
     remedies={**NVIDIA.remedies, "clocks": "nvidia-smi -q -d CLOCK,PERFORMANCE   (or: amd-smi metric)"},
     has_own_rates=True,
     timeline="Upload a PyTorch, Nsight Systems or rocprofv3 trace of the same program with it.",

@@ -1,6 +1,6 @@
 """Describe NVIDIA's GPUs."""
 
-from kernelscope_analysis.platforms.description import CounterTool, Platform, RuntimeCalls
+from kernelscope_analysis.platforms.description import DATA_CENTRE_GPU, CounterTool, Platform, RuntimeCalls
 
 _NCU = "ncu --set full --export report COMMAND && ncu --import report.ncu-rep --csv --page raw > raw.csv"
 
@@ -30,6 +30,7 @@ NVIDIA = Platform(
     vendor="nvidia",
     name="NVIDIA GPU",
     pattern=r"sm_|nvidia|tesla|geforce|quadro",
+    traces=r"^(Nsight|nvprof|cuda[A-Z])",
     brand="NVIDIA",
     calls=RuntimeCalls(
         launch=r"Launch(Cooperative)?Kernel",
@@ -41,6 +42,7 @@ NVIDIA = Platform(
     ),
     attainable_share=(0.81, 0.89),
     has_measured_share=True,
+    peak_ratios=DATA_CENTRE_GPU,
     pcie_generations={"sm_60": 3, "sm_70": 3, "sm_75": 3, "sm_80": 4, "sm_86": 4, "sm_89": 4},
     has_own_rates=True,
     remedies={"attention_kernel": _ATTENTION, "clocks": "nvidia-smi -q -d CLOCK,PERFORMANCE"},

@@ -15,7 +15,9 @@ from kernelscope_analysis.readers.files.source import Source
 from kernelscope_analysis.readers.files.unpacker import Unpacker
 from kernelscope_analysis.readers.formats.amd.assembly import assemble
 from kernelscope_analysis.readers.formats.amd.part import Part
+from kernelscope_analysis.readers.formats.ascend import kernel_csv
 from kernelscope_analysis.readers.formats.native import bundle
+from kernelscope_analysis.readers.formats.xla import trace_json
 from kernelscope_analysis.readers.merge import has_kernels, merge
 from kernelscope_analysis.readers.registry import read_file
 
@@ -35,7 +37,7 @@ def read(paths: Sequence[Path], progress: Progress = lambda stage, share: None) 
     except OSError as error:
         raise InputError(f"The input cannot be unpacked: {error.strerror}.") from error
     found.failures += files.failures
-    found.profiles = attach_captures(found.profiles)
+    found.profiles = attach_captures(kernel_csv.joined(trace_json.without_copies(found.profiles)))
     profiles = found.profiles + assemble(found.parts)
     found.apply_manifests(profiles)
     if not any(has_kernels(profile) or profile.snapshots for profile in profiles):

@@ -3,6 +3,7 @@
 import re
 
 from kernelscope_analysis.profile import Profile
+from kernelscope_analysis.readers import foreign
 from kernelscope_analysis.readers.files.source import Source
 
 _NSYS_STATS = "Give the SQLite export, or add `--format csv`."
@@ -15,8 +16,6 @@ _UNSUPPORTED = {
     rb"(?s)\ASQLite format 3.*StringTable": "is an nvprof database. Export it: "
     "`nvprof --import-profile FILE --print-gpu-trace --csv --log-file trace.csv`",
     rb"\ASQLite format 3": "is a database, but no export of Nsight Systems or of an AMD profiler.",
-    rb"(?s)\A\n.{0,400}/(device|host):": "is an XPlane file. Give the `trace.json.gz` that lies beside it.",
-    rb"\A\n[^\n]{0,200}[\x00-\x08]": "may be a Perfetto trace. With rocprofv3, record with `--output-format csv`.",
     rb"(Line No|Address)\W{1,5}Source\W": "is a source page of Nsight Compute that a spreadsheet has changed. "
     "Give the file as `ncu` wrote it.",
     rb"Time ?\(%\) +Total Time": f"is the console output of `nsys stats`. {_NSYS_STATS}",
@@ -27,9 +26,17 @@ _UNSUPPORTED = {
     rb"ERR_NVGPUCTRPERM": "holds no counters: `ncu` was not allowed to read them (ERR_NVGPUCTRPERM). Run it as root.",
     rb"==(PROF|ERROR|WARNING)== ": "is output of `ncu` without results. If it ran with `--export`, give that report.",
 }
+_XLA = "holds no work of a GPU or a TPU. Run the program on one, and wait for its results before the trace ends."
 _RECORDING_ADVICE = {
-    "PyTorch": "is a trace of the CPU alone: it holds no GPU kernels. Record it again with "
-    "`activities=[ProfilerActivity.CPU, ProfilerActivity.CUDA]`, with the model on the GPU.",
+    "PyTorch": "is a trace of the CPU alone: it holds no kernels. Record it again with the model on its device, and "
+    "with that device among the profiler's `activities`, such as `ProfilerActivity.CUDA` or `ProfilerActivity.XPU`.",
+    "Ascend": "holds no NPU kernels. Record it again with `torch_npu.profiler.ProfilerActivity.NPU`.",
+    "XPlane": _XLA,
+    "JAX": _XLA,
+    "Proton": "holds no kernels. Launch some between `proton.start` and `proton.finalize`.",
+    "Perfetto": "is a Perfetto trace without the GPU events of rocprofv3 or rocprof-sys, which are all that is read.",
+    "rocprof Perfetto": "holds no kernel dispatches. Record with `rocprofv3 --kernel-trace`, or give rocprof-sys "
+    "`ROCPROFSYS_ROCM_DOMAINS=hip_runtime_api,kernel_dispatch,memory_copy`.",
     "Nsight Systems": "holds no GPU kernels. Record with `nsys profile --trace=cuda,nvtx --cuda-graph-trace=node`.",
     "Nsight Compute source": "holds source lines alone. Give it together with the report's `--page raw`.",
     "roc": "holds no kernel dispatches. Give the run's whole folder, recorded with `rocprofv3 --kernel-trace`.",
@@ -44,14 +51,14 @@ def unsupported_reason(source: Source) -> str | None:
         return f"{source.name} is empty. Export the profile again, once the profiler has stopped."
     heads = (source.raw_head, source.head)
     reasons = (reason for mark, reason in _UNSUPPORTED.items() for head in heads if re.search(mark, head))
-    return next((f"{source.name} {reason}" for reason in reasons), None)
+    return next((f"{source.name} {reason}" for reason in reasons), None) or foreign.reason(source)
 
 
 def unknown(names: list[str]) -> str:
     subject = f"{names[0]} is not" if len(names) == 1 else f"None of the {len(names):,} files, such as {names[0]}, is"
     return (
-        f"{subject} a profile that Kernelscope reads. It reads PyTorch and JAX traces, and the output of "
-        "Nsight Systems, Nsight Compute, nvprof and AMD's rocprof tools."
+        f"{subject} a profile that Kernelscope reads. It reads the profiles of PyTorch, JAX, TensorFlow and "
+        "Proton, and the output of Nsight Systems, Nsight Compute, nvprof, AMD's rocprof tools and Ascend's profiler."
     )
 
 
@@ -59,4 +66,6 @@ def no_kernels(profile: Profile) -> str:
     advice = (text for start, text in _RECORDING_ADVICE.items() if profile.format.startswith(start))
     if any(" is cut off" in warning or " is damaged" in warning for warning in profile.warnings):
         return f"{profile.source} is cut off or damaged, and no kernel in it could be saved. Copy or record it again."
+    if any(device.vendor for device in profile.devices.values()) and profile.format.startswith("PyTorch"):
+        return f"{profile.source} holds a device's runtime calls, but none of its kernels. Record with its activity."
     return " ".join([profile.source, next(advice, "holds no GPU kernels."), *profile.warnings[:1]])

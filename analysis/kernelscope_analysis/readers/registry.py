@@ -9,11 +9,12 @@ import msgspec
 
 from kernelscope_analysis.errors import InputError
 from kernelscope_analysis.profile import Profile
+from kernelscope_analysis.readers import foreign
 from kernelscope_analysis.readers.files.source import Source
-from kernelscope_analysis.readers.formats import jax
 from kernelscope_analysis.readers.formats.amd import (
     dispatch_csv,
     host_csv,
+    perfetto,
     rocpd,
     rpd,
     stats_csv,
@@ -23,6 +24,7 @@ from kernelscope_analysis.readers.formats.amd import (
     v3_json,
 )
 from kernelscope_analysis.readers.formats.amd.part import Part
+from kernelscope_analysis.readers.formats.ascend import kernel_csv, trace_view
 from kernelscope_analysis.readers.formats.native import bundle, totals
 from kernelscope_analysis.readers.formats.nvidia import (
     ncu_csv,
@@ -34,7 +36,9 @@ from kernelscope_analysis.readers.formats.nvidia import (
     summary_csv,
     trace_csv,
 )
+from kernelscope_analysis.readers.formats.proton import proton_trace, proton_tree
 from kernelscope_analysis.readers.formats.pytorch import autograd, kineto, memory_snapshot
+from kernelscope_analysis.readers.formats.xla import trace_json, xplane
 from kernelscope_analysis.readers.parsing.database import Database, is_database, open_database
 
 Input = TypeVar("Input", contravariant=True)
@@ -52,9 +56,14 @@ FILE_READERS: list[Reader[Source]] = [
     memory_snapshot,
     ncu_report,
     nsys_report,
+    xplane,
+    perfetto,
     v3_json,
     v1_trace,
-    jax,
+    proton_tree,
+    proton_trace,
+    trace_json,
+    trace_view,
     autograd,
     kineto,
     ncu_csv,
@@ -62,6 +71,7 @@ FILE_READERS: list[Reader[Source]] = [
     ncu_text,
     trace_csv,
     summary_csv,
+    kernel_csv,
     dispatch_csv,
     host_csv,
     stats_csv,
@@ -86,7 +96,7 @@ def is_profile(source: Source) -> bool:
 def _opened(source: Source) -> Iterator[tuple[Sequence[Reader[Any]], Source | Database]]:
     try:
         if not is_database(source):
-            yield FILE_READERS, source
+            yield () if foreign.reason(source, among_json=True) else FILE_READERS, source
             return
         with open_database(source) as database:
             yield DATABASE_READERS, database

@@ -19,6 +19,7 @@ STYLES: dict[str, Style] = {
     RangeKind.MODULE.name: Style("annotation", "Module", "python_function"),
     RangeKind.STEP.name: Style("annotation", "Step marker", "user_annotation"),
     RangeKind.OVERHEAD.name: Style("frame", "Profiler overhead", "overhead"),
+    RangeKind.INTERNAL.name: Style("frame", "Framework internals", "internal"),
     "steady": Style("step", "Steady step"),
     "unsteady": Style("frame", "Step left out of the figures"),
     "idle": Style("unexplained", "Idle, not analysed"),

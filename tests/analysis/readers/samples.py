@@ -13,6 +13,7 @@ import pytest
 
 from kernelscope_analysis.profile import ABSENT, Work
 from kernelscope_analysis.readers import read
+from tests.analysis.readers import accelerator_samples as others
 
 ROOT = Path(__file__).parents[3]
 RECORDINGS = ROOT / "tests/recordings"
@@ -308,9 +309,14 @@ CSV_SAMPLES = {
         *(rocprof_kernels, rocprof_counters, rocprof_v1_csv, rocprof_stats),
     )
 }
+CSV_SAMPLES["ascend_details"] = table(others.ASCEND_TITLES, others.ascend_rows(NUMBERED))
+CSV_SAMPLES["ascend_op_summary"] = table(others.OP_SUMMARY_TITLES, others.ascend_rows(NUMBERED))
+PROTOBUF_SAMPLES = {"xplane": others.xplane(NUMBERED, SECRET), "rocprof_sys": others.rocprof_sys(NUMBERED, SECRET)}
 # Those that record the call behind each kernel.
 LINKED_SAMPLES = {
     make.__name__: make() for make in (kineto, jax, rocprof_json, rocprof_v1_json, rocprof_v1_database, rpd)
 }
 LINKED_SAMPLES |= {"nsys_sqlite": database(nsys_tables()), "rocpd": database(rocpd_tables())}
+LINKED_SAMPLES |= PROTOBUF_SAMPLES | {"ascend_trace": others.ascend_trace(NUMBERED)}
 SAMPLES = CSV_SAMPLES | LINKED_SAMPLES | {"autograd": autograd(), "ncu_text": ncu_text()}
+SAMPLES |= {make.__name__: make(NUMBERED) for make in (others.proton_tree, others.proton_trace)}

@@ -19,10 +19,12 @@ from kernelscope_analysis.readers.formats.amd import host_csv, system_files
 from kernelscope_analysis.readers.formats.native import bundle
 from kernelscope_analysis.readers.formats.native import totals as own_totals
 from kernelscope_analysis.readers.formats.nvidia import ncu_report, ncu_source, nsys_report
+from kernelscope_analysis.readers.formats.pytorch import memory_snapshot
 from kernelscope_analysis.readers.parsing.database import is_database, open_database
 from tests.analysis.readers import samples
 from tests.analysis.readers.samples import COUNT, KERNELS, SAMPLES, SECRET, TOTAL_NS, read_one, totals, write
 
+BINARY = (b"SQLite", *samples.PROTOBUF_SAMPLES.values())
 every_format = pytest.mark.parametrize("format", SAMPLES)
 
 
@@ -36,7 +38,7 @@ def test_every_reader_has_a_sample(tmp_path):
         else:
             used.add(next(reader for reader in registry.FILE_READERS if reader.recognises(source)))
     # These need a vendor's tool, hold no kernels of their own, or come only in bundles. They have their own tests.
-    apart = {ncu_report, nsys_report, ncu_source, host_csv, system_files, bundle, own_totals}
+    apart = {ncu_report, nsys_report, ncu_source, host_csv, system_files, bundle, own_totals, memory_snapshot}
     assert used | apart == {*registry.FILE_READERS, *registry.DATABASE_READERS}
 
 
@@ -60,7 +62,8 @@ def test_links_each_kernel_to_its_launch(tmp_path, format):
     kernels = profile.gpu.take(profile.gpu.work == Work.KERNEL)
     assert (kernels.start_ns - profile.calls.start_ns[kernels.call] == 5000).all()
     assert {profile.strings[name] for name in profile.calls.name} <= {
-        f"{api}LaunchKernel" for api in ("cuda", "cu", "hip")
+        "Enqueue",
+        *(f"{api}LaunchKernel" for api in ("cuda", "cu", "hip")),
     }
 
 
@@ -70,7 +73,7 @@ def test_reads_it_compressed(tmp_path, format, compress):
     assert totals(read_one(tmp_path, compress(SAMPLES[format]))) == (COUNT, TOTAL_NS)
 
 
-@pytest.mark.parametrize("format", [name for name in SAMPLES if not SAMPLES[name].startswith(b"SQLite")])
+@pytest.mark.parametrize("format", [name for name in SAMPLES if not SAMPLES[name].startswith(BINARY)])
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-16-le", "utf-16-be"])
 def test_a_byte_order_mark_names_the_encoding(tmp_path, format, encoding):
     profile = read_one(tmp_path, f"\ufeff{SAMPLES[format].decode()}".encode(encoding))

@@ -1,11 +1,12 @@
-"""Parse the names that NVIDIA's and AMD's tools give to copies and to the program's own ranges."""
+"""Parse the names that profilers give to copies and to the program's own ranges."""
 
 import re
 from collections.abc import Iterable
 
 import numpy as np
 
-from kernelscope_analysis.profile import ABSENT, Direction, Ints, RangeKind, Strings, Work
+from kernelscope_analysis.metrics.nesting import Nest
+from kernelscope_analysis.profile import ABSENT, Direction, Ints, Mask, RangeKind, Ranges, Strings, Work
 from kernelscope_analysis.readers.parsing.columns import Memo
 
 COPY_NAMES: dict[int, str] = {
@@ -61,6 +62,24 @@ def marker_columns(labels: Iterable[str], strings: Strings) -> dict[str, Ints]:
         )
 
     return _columns(("name", "kind", "inputs", "sequence"), map(Memo(describe).__getitem__, labels))
+
+
+def pytorch_range_kinds(ranges: Ranges, strings: Strings) -> Ints:
+    """Classify the ranges that only their names identify: steps, modules, and annotations before 2023."""
+
+    def named(*prefixes: str) -> Mask:
+        return np.array([text.startswith(prefixes) for text in strings.texts], bool)[ranges.name]
+
+    kind = np.where(named("nn.Module: "), np.int8(RangeKind.MODULE), ranges.kind.astype(np.int8))
+    kind[named("Optimizer.", "enumerate(DataLoader)", "nccl:", "gloo:", "## ")] = RangeKind.ANNOTATION
+    kind[named("ProfilerStep#")] = RangeKind.STEP
+    return kind
+
+
+def in_operators(ranges: Ranges) -> Mask:
+    """Select the ranges that lie in an operator, and are none themselves."""
+    is_operator = ranges.kind == RangeKind.OPERATOR
+    return ~is_operator & (Nest(ranges, is_operator).innermost(ranges.thread, ranges.start_ns, ranges.end_ns) != ABSENT)
 
 
 def _columns(names: tuple[str, ...], rows: Iterable[tuple[int, ...]]) -> dict[str, Ints]:

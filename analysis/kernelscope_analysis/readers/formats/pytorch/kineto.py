@@ -1,11 +1,11 @@
-"""Read PyTorch (Kineto) traces, from 2021 on, of NVIDIA and AMD GPUs.
+"""Read PyTorch (Kineto) traces, from 2021 on, of any device.
 
 Reads GPU work, runtime and driver calls, operators, annotations, Python frames and memory events. Flow events
 and the annotations that are repeated on GPU rows add nothing to those, and are skipped.
 """
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from decimal import Decimal
 from itertools import compress
@@ -17,7 +17,6 @@ import numpy as np
 from kernelscope_analysis.profile import (
     ABSENT,
     Calls,
-    Direction,
     GpuWork,
     Ints,
     MemorySamples,
@@ -32,8 +31,10 @@ from kernelscope_analysis.readers.formats.pytorch import (
     kineto_counters,
     kineto_header,
     kineto_merged,
+    kineto_platforms,
 )
 from kernelscope_analysis.readers.formats.pytorch.kineto_schema import NO_SIZE, NULL, KinetoEvent
+from kernelscope_analysis.readers.parsing.chrome import whole_number
 from kernelscope_analysis.readers.parsing.columns import (
     Memo,
     TableBuilder,
@@ -46,6 +47,7 @@ from kernelscope_analysis.readers.parsing.columns import (
     without_times,
 )
 from kernelscope_analysis.readers.parsing.json_stream import EventStream
+from kernelscope_analysis.readers.parsing.markers import pytorch_range_kinds
 
 FORMAT = "PyTorch trace"
 
@@ -56,7 +58,6 @@ _WORK = {
     "gpu_memset": Work.MEMSET,
     "memset": Work.MEMSET,
 }
-_CALLS = {"cuda_runtime", "cuda_driver", "runtime"}
 _RANGES = {
     "cpu_op": RangeKind.OPERATOR,
     "operator": RangeKind.OPERATOR,
@@ -64,12 +65,7 @@ _RANGES = {
     "python_function": RangeKind.FRAME,
     "overhead": RangeKind.OVERHEAD,
 }
-_DIRECTIONS = {
-    "HtoD": Direction.TO_DEVICE,
-    "DtoH": Direction.TO_HOST,
-    "DtoD": Direction.ON_DEVICE,
-    "PtoP": Direction.PEER,
-}
+_ACCELERATORS = (1, 12, 19, 20)  # the device types of CUDA and ROCm, XPU, MTIA and PrivateUse1
 _EXACT_FLOAT_US = 8e12  # a little under 2**43, past which a float loses nanoseconds
 _MAX_TIMESTAMP_US = 9 * 10**15  # the most that fits in 64 bits of nanoseconds
 _MAX_DURATION_US = 10**12
@@ -102,8 +98,9 @@ def read(source: Source) -> list[Profile]:
     profiles[0].warnings += stream.warnings
     if any(tables.has_counters for tables in by_rank.values()):
         profiles[0].counters = kineto_counters.read(source)
+    vendor = kineto_platforms.vendor_of(sum((tables.calls_by_category for tables in by_rank.values()), Counter()))
     for profile, rank in zip(profiles, kineto_merged.ranks_of(list(by_rank)), strict=True):
-        kineto_header.describe(profile, stream.header)
+        kineto_header.describe(profile, stream.header, vendor)
         profile.rank = rank if is_merged else profile.rank
     return profiles
 
@@ -115,6 +112,7 @@ class _Tables:
         self.ranges, self.memory = TableBuilder(Ranges), TableBuilder(MemorySamples)
         self.collectives = kineto_collectives.Records(profile)
         self.call_ids: list[Ints] = [np.zeros(0, np.int64)]
+        self.calls_by_category = Counter[str]()
         self.without_times = 0
         self.has_counters = False
         strings, threads = profile.strings, dict[str, int]()
@@ -124,7 +122,7 @@ class _Tables:
         self.thread = Memo(lambda tid: threads.setdefault(str(tid), len(threads)))
         self.inputs = Memo(lambda raw: self.text["" if raw[:4] == b"null" else f"[{raw.decode(errors='replace')}]"])
         self.launch = Memo(_launch)
-        self.kind_of_copy = Memo(lambda name: (_DIRECTIONS.get(name[7:11], ABSENT), _pageable(name)))
+        self.kind_of_copy = Memo(kineto_platforms.kind_of_copy)
 
     def add(self, events: Sequence[KinetoEvent]) -> None:
         by_category = defaultdict(list)
@@ -133,11 +131,15 @@ class _Tables:
                 by_category[event.cat].append(event)
             elif event.name == "[memory]":
                 by_category["[memory]"].append(event)
+        for event in by_category.pop(kineto_platforms.MTIA_WORK, ()):
+            by_category[kineto_platforms.mtia_category(event)].append(event)
+            self.calls_by_category["mtia_runtime"] += 1
         for spelling, group in by_category.items():
             category = spelling.lower()
             if category in _WORK:
                 self._add_work(*self._timed(group), _WORK[category])
-            elif category in _CALLS:
+            elif kineto_platforms.is_call(category):
+                self.calls_by_category[category] += len(group)
                 self._add_calls(*self._timed(group, on_host=True))
             elif category in _RANGES:
                 self._add_ranges(*self._timed(group, on_host=True), _RANGES[category])
@@ -165,7 +167,11 @@ class _Tables:
         columns: dict[str, Any] = dict(
             zip(_LAUNCH, np.frombuffer(launches, np.int64).reshape(-1, len(_LAUNCH)).T, strict=True)
         )
+        if (columns["stream"] == ABSENT).all():  # other devices have queues, and a row of the trace for each
+            columns["stream"] = integers([whole_number(e.tid) for e in events])
         if work == Work.COPY:
+            kineto_platforms.describe_copies(events)
+            args = [e.args for e in events]
             kinds = np.array([self.kind_of_copy[e.name] for e in events]).reshape(-1, 2)
             columns |= {"direction": kinds[:, 0], "pageable": kinds[:, 1]}
         self.collectives.add(events, times)
@@ -208,7 +214,7 @@ class _Tables:
             self.collectives.add(events, times)
 
     def _add_memory(self, events: list[Any]) -> None:
-        on_gpu = [e for e in events if e.args.device_type == 1 and e.args.allocated >= 0 and _is_time(e.ts)]
+        on_gpu = [e for e in events if e.args.device_type in _ACCELERATORS and e.args.allocated >= 0 and _is_time(e.ts)]
         self.memory.add(
             time_ns=nanoseconds([e.ts for e in on_gpu]),
             device=[e.args.device_id for e in on_gpu],
@@ -223,7 +229,7 @@ class _Tables:
         profile = self.profile
         profile.gpu, profile.calls = self.gpu.build(), self.calls.build()
         profile.ranges, profile.memory = self.ranges.build(), self.memory.build()
-        profile.ranges.kind = _refined_kinds(profile)
+        profile.ranges.kind = pytorch_range_kinds(profile.ranges, profile.strings)
         if self.without_times:
             profile.warnings.append(without_times(self.without_times, profile.source))
         call_ids = np.concatenate(self.call_ids)
@@ -248,20 +254,3 @@ def _parse(raw: bytes, kind: Any, default: Value) -> Value:
     except (msgspec.DecodeError, UnicodeDecodeError):
         return default
     return value if np.all(np.abs(np.array(value, object)) < 2**62) else default  # int64 has no abs(-2**63)
-
-
-def _pageable(copy_name: str) -> int:
-    return 1 if "Pageable" in copy_name else 0 if "Pinned" in copy_name else ABSENT
-
-
-def _refined_kinds(profile: Profile) -> Ints:
-    """Classify the ranges that only their names identify: steps, modules, and annotations before 2023."""
-    ranges, texts = profile.ranges, profile.strings.texts
-
-    def named(*prefixes: str) -> Any:
-        return np.array([text.startswith(prefixes) for text in texts], bool)[ranges.name]
-
-    kind = np.where(named("nn.Module: "), np.int8(RangeKind.MODULE), ranges.kind.astype(np.int8))
-    kind[named("Optimizer.", "enumerate(DataLoader)", "nccl:", "gloo:", "## ")] = RangeKind.ANNOTATION
-    kind[named("ProfilerStep#")] = RangeKind.STEP
-    return kind

@@ -1,7 +1,7 @@
 """Define the fields of a PyTorch trace that are read. All others, the process's environment included, are skipped."""
 
 from decimal import Decimal
-from typing import Annotated, Generic, TypeVar
+from typing import Annotated, Any, Generic, TypeVar
 
 from msgspec import Meta, Raw, Struct, field
 
@@ -24,6 +24,11 @@ class Args(Struct, frozen=True, gc=False):
     shared_bytes: Id = field(name="shared memory", default=ABSENT)
     graph_node: Id = field(name="graph node id", default=ABSENT)
     bytes: Id = ABSENT
+    copy_kind: Any = field(name="copy kind", default="")  # these five describe a copy whose name does not
+    source_kind: Any = field(name="src kind", default="")
+    destination_kind: Any = field(name="dst kind", default="")
+    direction: Any = ""
+    size: Any = ABSENT
     dims: Raw = field(name="Input Dims", default=NULL)
     old_dims: Raw = field(name="Input dims", default=NULL)
     types: Raw = field(name="Input type", default=NULL)

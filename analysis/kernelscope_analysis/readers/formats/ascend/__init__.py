@@ -1,0 +1,1 @@
+"""Readers of the profiles of Huawei's Ascend NPUs."""

@@ -1,0 +1,1 @@
+"""Readers of the profiles of Proton, which comes with Triton."""
