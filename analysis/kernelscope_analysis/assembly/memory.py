@@ -33,6 +33,7 @@ _FAILED_EARLY = (
     "No step finished, so every peak here is the least that the step needs: the rest of it, and any gradients and "
     "optimizer state that were still to come, are not counted. Record a smaller batch to find the largest that fits."
 )
+_NO_UPDATE = "No optimizer step was recorded, so any state that it has yet to make is not counted."
 _UNKNOWN_CAP = (
     "The driver had room for the failed request, so the process is capped, as by `set_per_process_memory_fraction`. "
     "The snapshot does not hold the cap, so what was reserved at the failure stands in for it."
@@ -143,10 +144,13 @@ def _notes(diagnosis: Diagnosis) -> list[str]:
     history = usage.history
     is_older = history.in_phase(Phase.UNKNOWN) & (usage.category == Category.PARAMETERS)
     is_inferred = is_older.any() and not (usage.snapshot and history.labels)
+    is_of_update = history.in_phase(Phase.OPTIMIZER) | (usage.category == Category.OPTIMIZER_STATE)
+    has_update = history.optimizer or is_of_update.any()
     warm_up = f"The peak falls outside the steady steps, which reach {size(diagnosis.needed_bytes)}."
     notes = {
         _NO_HISTORY if len(history) == 1 else _NO_STEP: not step,
         _FAILED_EARLY: step and history.failure and not step.is_whole,
+        _NO_UPDATE: step and step.is_whole and step.is_training and not has_update,
         _UNKNOWN_CAP: usage.has_unknown_cap,
         _LARGER.format(figure(step.growth) if step else ""): step and step.growth > 1,
         _INFERRED: is_inferred,

@@ -9,6 +9,7 @@ from kernelscope_analysis.formatting import percent, plural, size
 from kernelscope_analysis.memory.categories import Category
 from kernelscope_analysis.memory.fixes import FIXES, Program, logits
 from kernelscope_analysis.memory.history import Phase
+from kernelscope_analysis.memory.leaks import MIN_LEAK_BYTES
 from kernelscope_analysis.memory.remedies import REMEDIES
 from kernelscope_analysis.memory.replay import Tensors
 from kernelscope_analysis.memory.segments import partly_used
@@ -18,7 +19,6 @@ from kernelscope_analysis.report.memory import MemoryFinding, OutOfMemory, Pinne
 
 MIN_SAVED_SHARE = 0.05  # of the peak
 MIN_LEAK_SHARE = 1e-4  # of the peak, per step, which doubles it in 10,000 steps
-MIN_LEAK_BYTES = 100_000  # a few scalars that are kept for a log take less
 MIN_CAUSE_SHARE = 0.1  # of the memory, for a leak or fragmentation to be why it ran out
 MIN_FRAGMENTED_SHARE, MIN_FRAGMENTED_BYTES = 0.25, 256 * 10**6  # of the peak, in a job that has not run out
 MAX_PLANNED = 3

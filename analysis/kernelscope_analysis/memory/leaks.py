@@ -9,6 +9,7 @@ from kernelscope_analysis.memory.steps import Steps
 from kernelscope_analysis.metrics.grouping import groups
 from kernelscope_analysis.profile import Mask
 
+MIN_LEAK_BYTES = 100_000  # per step; a few scalars that are kept for a log take less
 MIN_STEPS = 2  # between the starts that are compared. The first step is left out, since it makes lasting state
 # A tensor that is replaced by a larger one looks like a batch of another length, until it has grown this often.
 MIN_REPLACEMENTS = 6

@@ -7,7 +7,7 @@ import numpy as np
 
 from kernelscope_analysis.memory.categories import Category
 from kernelscope_analysis.memory.history import Operation, Phase, bytes_in_use, rounded
-from kernelscope_analysis.memory.layers import find_layers
+from kernelscope_analysis.memory.layers import Span, find_layers
 from kernelscope_analysis.memory.usage import Usage
 from kernelscope_analysis.metrics.grouping import groups
 from kernelscope_analysis.profile import ABSENT, Ints, Mask, Table
@@ -144,9 +144,11 @@ def _growth(tensors: Tensors, is_earlier: Mask) -> float:
 
 def _layers(usage: Usage, tensors: Tensors, own: Ints) -> Ints:
     layer, count = np.full(len(tensors), ABSENT), 0
+    found: dict[tuple[int, ...], list[Span]] = {}
     forward = (tensors.phase == Phase.FORWARD) & (tensors.start >= 0) & (tensors.category == Category.ACTIVATIONS)
     for rows in groups(np.flatnonzero(forward), own):
-        paths = [usage.history.sites[code].calls for code in tensors.site[rows].tolist()]
-        for first, last in find_layers(paths, tensors.bytes[rows]):
+        if (codes := tuple(tensors.site[rows].tolist())) not in found:  # micro-batches repeat one pass
+            found[codes] = find_layers([usage.history.sites[code].calls for code in codes], tensors.bytes[rows])
+        for first, last in found[codes]:
             layer[rows[first:last]], count = count, count + 1
     return layer

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from functools import lru_cache
 
 from kernelscope_analysis.memory.history import Operation, Phase, Site
 from kernelscope_analysis.metrics.attribution import MODULE_LEVELS
@@ -41,7 +42,7 @@ def _site(stack: tuple[Frame, ...], has_thread_starts: bool) -> Site:
         return Site()
     stack = tuple(frame._replace(file=_INSTALLED.sub("", frame.file.replace("\\", "/"))) for frame in stack)
     places = [f"{frame.file}:{frame.function}" for frame in reversed(stack)]
-    phases = [phase for place in places for phase, mark in _PHASES.items() if re.search(mark, place)]
+    phases = [phase for place in places for phase in _phases_at(place)]
     phase = phases[0] if phases else Phase.OTHER
     operations = (kind for place in places[:3] for kind, mark in _OPERATIONS.items() if re.search(mark, place))
     operation = next(operations, None)
@@ -62,6 +63,11 @@ def _site(stack: tuple[Frame, ...], has_thread_starts: bool) -> Site:
         module=_module(stack) if phase == Phase.FORWARD or operation == Operation.RECOMPUTATION else None,
         source=f"{own.file}({own.line}): {own.function}",
     )
+
+
+@lru_cache(maxsize=1 << 14)
+def _phases_at(place: str) -> list[Phase]:
+    return [phase for phase, mark in _PHASES.items() if re.search(mark, place)]
 
 
 def _module(stack: tuple[Frame, ...]) -> str | None:

@@ -8,7 +8,7 @@ import numpy as np
 from kernelscope_analysis.memory import from_snapshot, from_trace
 from kernelscope_analysis.memory.categories import Category, categorise, states_per_parameter
 from kernelscope_analysis.memory.history import BEFORE, BLOCK_BYTES, Allocations, History, Phase
-from kernelscope_analysis.memory.leaks import Growth, find_growth
+from kernelscope_analysis.memory.leaks import MIN_LEAK_BYTES, Growth, find_growth
 from kernelscope_analysis.memory.steps import Steps, find_steps
 from kernelscope_analysis.profile import Ints, Profile
 from kernelscope_analysis.snapshot import Label, Snapshot
@@ -16,6 +16,7 @@ from kernelscope_analysis.snapshot import Label, Snapshot
 # What a process takes beside the allocator, for its context and libraries: 0.74 GiB in a training job on an H100.
 CONTEXT_BYTES = 800 * 10**6
 SAFE_SHARE = 0.9  # of the usable memory, below which a peak leaves room for the free blocks between tensors
+SAME_PEAK = 0.95  # a trace counts whole blocks, and a snapshot what was asked for
 DRIVER_SLACK_BYTES = 64 * 2**20  # a segment is up to 20 MiB larger than its request, and the driver keeps some back
 
 
@@ -99,16 +100,23 @@ class Usage:
 def find_usages(profile: Profile, device: int | None) -> list[Usage]:
     """Return the usage to analyse, then that of any other snapshots. `device` is the GPU of the profile's timeline.
 
-    The snapshot that ran out comes first, or else the fullest. A trace's events come before one without steps.
+    The snapshot that ran out comes first, or else the fullest. A trace's events come before one that tells less.
     """
     found = [Usage.of_snapshot(snapshot) for snapshot in profile.snapshots]
     found.sort(key=lambda each: (not each.history.failure, -each.peak_bytes))
     samples = profile.memory
-    if device is None or not len(samples) or (found and (found[0].history.failure or len(found[0].steps.starts))):
+    if device is None or not len(samples) or (found and _is_telling(found[0], int(samples.allocated_bytes.max()))):
         return found
     # On ROCm, kernels and allocations number the same GPU differently.
     device = device if device in samples.device else int(samples.device[samples.allocated_bytes.argmax()])
     return [Usage.of_trace(profile, device), *found]
+
+
+def _is_telling(snapshot: Usage, traced_peak: int) -> bool:
+    """A snapshot of the first steps may end before the first update has made the optimizer's state."""
+    if snapshot.history.failure or (snapshot.growth and snapshot.growth.bytes_per_step >= MIN_LEAK_BYTES):
+        return True
+    return len(snapshot.steps.starts) > 0 and snapshot.peak_bytes >= SAME_PEAK * traced_peak
 
 
 def _with_weights(history: History, steps: Steps, sizes: Ints) -> History:

@@ -32,6 +32,8 @@ def _facts(run: Json, report: Json) -> list[str]:
 
 
 def _fixes(report: Json) -> str:
+    if report.get("memory") and not report["hotspots"]:  # a snapshot alone, whose headline quotes nothing from it
+        return str(report["headline"])
     if not report["findings"]:
         return "No fix on offer gains enough to suggest."
     header = f"| What to fix | How | Speedup of {'the step' if report['step'] else 'all kernel time'} |"
