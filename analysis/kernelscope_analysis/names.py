@@ -53,6 +53,8 @@ def short_name(name: str) -> str:
         return name
     if tensile := re.match(r"Cijk_(\w{3,4}_\w{3,4})_(\w+?)_.*?(MT\d+x\d+x\d+)", name):
         return f"Tensile GEMM {tensile[2]} {tensile[3]} {tensile[1]}"
+    if experts := re.fullmatch(r"_(matmul_ogs)_([NT]{3}_\w{1,60}_\d+x[\dx]+)(_[a-z]\w{0,20})?", name):
+        return f"{experts[1]}{experts[3] or ''} {experts[2]}"  # a layer's two GEMMs differ only in the activation
     text = name.replace("(anonymous namespace)", "").replace("<unnamed>", "").removeprefix("void ")
     if text.startswith("_Z"):
         text = _mangled_function(text)

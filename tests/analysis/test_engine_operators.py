@@ -55,6 +55,11 @@ def test_costs(operator, arguments, flops, moved):
     assert (cost.flops, cost.bytes) == (flops, moved)
 
 
+@pytest.mark.parametrize("n", [[512], -512, True, 2**40])
+def test_an_argument_that_is_no_size_gives_no_cost(n):
+    assert cost_of("_C::marlin_gemm", inputs([*MARLIN[:-2], n, 256])) is None
+
+
 def test_attention_counts_the_requests_lengths_and_not_the_pool():
     # One request extends a prefix of 2 tokens by 3, which see 3, 4 and 5 keys. Another decodes its 10th token.
     lengths = batch_of(

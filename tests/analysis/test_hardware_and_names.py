@@ -86,6 +86,7 @@ def test_options_must_be_positive_numbers(value):
         ("void vllm::concat_and_cache_mla_kernel<1>(float*)", "concat_and_cache_mla_kernel", "kv_cache"),
         ("void vllm::moe::topkGatingSoftmax<8, 32>(float*)", "topkGatingSoftmax", "routing"),
         ("void flashinfer::sampling::TopKSamplingFromProbKernel<4>()", "TopKSamplingFromProbKernel", "sampling"),
+        ("_matmul_ogs_NNT_bf16xmxfp4_16x128x1_swiglu", "matmul_ogs_swiglu NNT_bf16xmxfp4_16x128x1", "matmul"),
         ("void scale_rows<cutlass::bfloat16_t>(int)", "scale_rows (bf16)", "other"),
     ],
 )

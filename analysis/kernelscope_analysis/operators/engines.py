@@ -34,12 +34,12 @@ def quantized_gemm_into(inputs: Inputs, dtype: DType | None = None) -> Cost:
 
 def marlin(inputs: Inputs) -> Cost:
     x, weight = inputs[0], inputs[2]
-    return _gemm(x, weight, inputs.value(_marlin_sizes_at(inputs) + 1), scale_bytes=_marlin_scales(inputs).bytes)
+    return _gemm(x, weight, _count(inputs, _marlin_sizes_at(inputs) + 1), scale_bytes=_marlin_scales(inputs).bytes)
 
 
 def marlin_experts(inputs: Inputs) -> Cost:
     x, weight, at = inputs[0], inputs[2], _marlin_sizes_at(inputs)
-    rows, n = x.dims[0] * inputs.value(at - 3), inputs.value(at + 1)  # each token goes to top-k experts
+    rows, n = x.dims[0] * _count(inputs, at - 3), _count(inputs, at + 1)  # each token goes to top-k experts
     weights = (weight.bytes + _marlin_scales(inputs).bytes) * _share_of_experts(weight.dims[0], rows, 1)
     return _experts_cost(x, 2 * rows * n * x.dims[-1], weights, rows * n * ACTIVATION_SIZE)
 
@@ -54,6 +54,12 @@ def _marlin_sizes_at(inputs: Inputs) -> int:
         except LookupError:
             continue
     raise LookupError("M, N and K")
+
+
+def _count(inputs: Inputs, position: int) -> int:
+    if type(count := inputs.value(position)) is not int or not 0 < count < 2**31:
+        raise ValueError("This argument is no size, so the operator has another signature.")
+    return count
 
 
 def _marlin_scales(inputs: Inputs) -> Tensor:

@@ -11,8 +11,9 @@ UNKNOWN_TOKENS = 0
 _LINEAR = {
     **dict.fromkeys(("aten::mm", "aten::_scaled_mm", "aten::_int_mm"), (0, 1)),
     **dict.fromkeys(("aten::addmm", "aten::_addmm_activation"), (1, 2)),
-    **dict.fromkeys(("vllm::rocm_unquantized_gemm", "aiter::gemm_a16w16", "_C::machete_mm"), (0, 1)),
-    **dict.fromkeys(("sgl_kernel::fp8_scaled_mm", "sgl_kernel::int8_scaled_mm"), (0, 1)),
+    **dict.fromkeys(("vllm::rocm_unquantized_gemm", "aiter::gemm_a16w16", "aiter::gemm_a8w8"), (0, 1)),
+    **dict.fromkeys(("_C::marlin_gemm", "_C::gptq_marlin_gemm"), (0, 2)),
+    **dict.fromkeys(("_C::machete_mm", "sgl_kernel::fp8_scaled_mm", "sgl_kernel::int8_scaled_mm"), (0, 1)),
     **dict.fromkeys(("_C::cutlass_scaled_mm", "_C::cutlass_scaled_fp4_mm"), (1, 2)),
 }
 

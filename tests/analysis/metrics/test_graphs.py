@@ -134,6 +134,17 @@ def test_a_step_is_padded_to_the_next_captured_size(tmp_path):
     assert replayed(analyze_all(tmp_path, capture, later().replay(decoder(16), decode(11))), 18) == truth(decoder(16))
 
 
+def test_the_range_around_a_capture_names_its_size(tmp_path):
+    def experts(tokens):
+        return [("vllm::moe_forward", [[tokens, WIDTH]], "fused_moe_kernel", tokens, 20)] * 4
+
+    capture = GraphMachine()
+    for size in (32, 16, 8):
+        with capture.range(f"capture_{size}_FULL"), capture.range("## Call CompiledFxGraph ##"):
+            capture.capture(experts(size))
+    assert replayed(analyze_all(tmp_path, capture, later().replay(experts(16), decode(11))), 4) == truth(experts(16))
+
+
 @pytest.mark.parametrize(("label", "shapes"), [(decode(4), "4×2048, 2048×8192 bf16"), ("step {}", "2048×8192 bf16")])
 def test_captures_of_other_sizes_give_the_weights_but_not_the_token_count(tmp_path, label, shapes):
     capture = GraphMachine().capture(decoder(32)).capture(decoder(16))

@@ -10,8 +10,9 @@ import numpy as np
 
 from kernelscope_analysis.metrics.attribution import Sites, attribute
 from kernelscope_analysis.metrics.batches import batch_of, step_names
-from kernelscope_analysis.metrics.graphs.captures import find_captures, join_captures, with_capture_traces
+from kernelscope_analysis.metrics.graphs.captures import find_captures, with_capture_traces
 from kernelscope_analysis.metrics.graphs.inference import EagerLaunches, operators_by_name
+from kernelscope_analysis.metrics.graphs.join import join_captures
 from kernelscope_analysis.metrics.graphs.launches import replayed_graphs, runs_kernel
 from kernelscope_analysis.metrics.graphs.pairing import Pairs
 from kernelscope_analysis.profile import ABSENT, GpuWork, Ints, Mask, Profile, mapped

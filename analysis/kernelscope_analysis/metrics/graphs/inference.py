@@ -18,6 +18,7 @@ from kernelscope_analysis.profile import ABSENT, GpuWork, Ints, Mask, Strings
 MIN_NODES = 4  # fewer kernels could follow each other by chance
 MIN_BLOCKS = 16  # an elementwise kernel's grid gives its tensor's size to within one block
 MAX_CANDIDATES = 64
+MAX_TRIED = 1024  # of the eager layers at which a pass could begin
 
 _GRID_FOLLOWS_SIZE = re.compile(r"elementwise_kernel|^triton_poi_")
 _SUMS_PARTS = re.compile(r"splitKreduce|ReduceSplitK|PostGSU", re.IGNORECASE)  # these follow a GEMM that is split
@@ -26,13 +27,14 @@ _SUMS_PARTS = re.compile(r"splitKreduce|ReduceSplitK|PostGSU", re.IGNORECASE)  #
 class EagerLaunches:
     def __init__(self, gpu: GpuWork, rows: Ints, sites: Sites) -> None:
         self._gpu, self._rows, self._sites = gpu, rows, sites
-        self._configs = kernel_configs(gpu)[rows]
+        self._configs = kernel_configs(gpu)[rows].tobytes()
         self._is_gemm, self._is_attention = (
             _of_kind(sites.strings, gpu.name, kind) for kind in ("matmul", "attention")
         )
         self._is_sum = where_text(sites.strings, gpu.name, _SUMS_PARTS.search)
         is_layer = self._is_gemm[rows] & where_text(sites.strings, sites.operator[rows], is_linear)
         self._layers = self._without_repeats(rows[is_layer | self._is_attention[rows]])
+        self._layer_attends = self._is_attention[self._layers].tobytes()
 
     def pair(self, graph: ReplayedGraph, pairs: Pairs) -> None:
         """Pair a graph with eager runs of the same kernels, or else its layers with those of an eager forward pass."""
@@ -60,7 +62,7 @@ class EagerLaunches:
         # The further kernels of an operator go with its first.
         layer = np.searchsorted(nodes, np.arange(len(rows)), side="right") - 1
         is_paired = (layer >= 0) & (is_layer | self._is_attention[rows] | (self._is_sum[rows] & np.roll(is_layer, 1)))
-        for start in _occurrences(attends, self._is_attention[self._layers]):
+        for start in islice(_occurrences(attends, self._layer_attends), MAX_TRIED):
             launches = self._layers[start : start + len(nodes)]
             shapes = np.c_[self._sites.operator[launches], weights[launches]][~attends]
             # A library picks its kernel by the shapes, so like weights must meet like kernels.
@@ -81,10 +83,10 @@ def _of_kind(strings: Strings, names: Ints, kind: str) -> Mask:
     return where_text(strings, names, lambda name: kernel_kind(name) == kind)
 
 
-def _occurrences(part: Ints | Mask, whole: Ints | Mask) -> Iterator[int]:
-    """Yield each position at which `whole` holds `part`."""
-    wanted, text, at = part.tobytes(), whole.tobytes(), -1
-    while (at := text.find(wanted, at + 1)) >= 0:
+def _occurrences(part: Ints | Mask, whole: bytes) -> Iterator[int]:
+    """Yield each position at which `whole`, the bytes of a like array, holds `part`."""
+    wanted, at = part.tobytes(), -1
+    while (at := whole.find(wanted, at + 1)) >= 0:
         if not at % part.itemsize:
             yield at // part.itemsize
 

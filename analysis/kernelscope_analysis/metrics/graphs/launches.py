@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -21,6 +22,11 @@ class ReplayedGraph:
     tokens: int  # 0 where the step's range does not say
     first_ns: int
     is_ordered: bool  # False where parallel branches may have run in another order than they were captured in
+
+    @cached_property
+    def kernels(self) -> bytes:
+        """Identify the graph, whatever order its branches ran in."""
+        return np.sort(self.configs).tobytes()
 
 
 def runs_kernel(strings: Strings, gpu: GpuWork) -> Mask:
