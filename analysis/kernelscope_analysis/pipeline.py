@@ -10,7 +10,7 @@ from kernelscope_analysis import counters, hardware, readers, snapshot
 from kernelscope_analysis.assembly import remarks
 from kernelscope_analysis.assembly.details import describe_details, describe_sums
 from kernelscope_analysis.assembly.findings import advise
-from kernelscope_analysis.assembly.memory import describe_memory, with_memory, without_kernels
+from kernelscope_analysis.assembly.memory import describe_memory, with_memory
 from kernelscope_analysis.assembly.ranks import describe_ranks
 from kernelscope_analysis.assembly.serving import describe_serving, serving_headline
 from kernelscope_analysis.assembly.step_kinds import describe_groups, describe_kinds
@@ -70,10 +70,7 @@ def analyze_profiles(
     progress("Ranking hotspots", 0.95)
     whole, ranks, say = totals(sums, timeline), describe_ranks(evidence) if evidence else None, gpu.platform.translate
     main = describe_details(evidence, advice, diagnoses, ranks) if evidence else None
-    if main:
-        details = structs.asdict(main.details)
-    else:
-        details = describe_sums(profiles, gpu, whole, sums, advice, diagnoses) if sums else without_kernels()
+    details = structs.asdict(main.details) if main else describe_sums(profiles, gpu, whole, sums, advice, diagnoses)
     read = {warning for profile in recorded for warning in profile.warnings}  # these name the user's files
     warnings = [each if each in read else say(each) for profile in profiles for each in profile.warnings]
     caveats = remarks.caveats(main.evidence, main.details.step) if main else []

@@ -21,7 +21,7 @@ def tour(response):
 
 def test_each_stop_opens_even_before_its_runs_are_analysed(member, demo):
     stops = tour(member.get(demo.get_absolute_url()))
-    assert [member.get(url).status_code for url in stops.values()] == [200] * 7
+    assert [member.get(url).status_code for url in stops.values()] == [200] * 8
 
 
 def test_a_stop_goes_with_its_run(member, demo):

@@ -62,7 +62,7 @@ def describe_sums(
     name_causes(hotspots, diagnoses, advice.findings)
     return {
         **dict.fromkeys(("step", "launch", "modelled_share")),
-        "headline": hardware.platform.translate(remarks.of_sums(totals, hotspots, advice)),
+        "headline": hardware.platform.translate(remarks.of_sums(totals, hotspots, advice)) if hotspots else "",
         "hotspots": hotspots,
         "groups": {},
         "findings": advice.findings,

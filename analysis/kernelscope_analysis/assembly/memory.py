@@ -1,7 +1,6 @@
 """Fill the report's section on memory, from the run's snapshots or else from its trace."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
@@ -97,12 +96,6 @@ def describe_memory(
         finding.step_ms_after = step_ms_after(evidence, finding.cause, priced) if evidence else None
     memory.summary = _summary(memory)
     return memory
-
-
-def without_kernels() -> dict[str, Any]:
-    """Return the report's fields on time for a run that is memory snapshots alone."""
-    lists: dict[str, Any] = {name: [] for name in ("hotspots", "findings", "minor_findings", "options")}
-    return {"headline": "", "groups": {}, **lists, **dict.fromkeys(("step", "launch", "modelled_share"))}
 
 
 def with_memory(headline: str, memory: Memory | None) -> str:

@@ -172,10 +172,11 @@ def _missing_details(profiles: Sequence[Profile], evidence: Evidence) -> list[Mi
     ranges, sites = timeline.profile.ranges, timeline.sites
     has_shapes = (ranges.inputs != ABSENT).any() or (sites.inputs != ABSENT).any()
     has_stacks = (ranges.kind == RangeKind.MODULE).any() or (sites.module != ABSENT).any()
+    has_memory = any(each.memory or each.snapshots for each in profiles)
     details = [
         ("shapes", "Operator shapes, for the roofline and for exact gains", "record_shapes", has_shapes),
         ("stacks", "Python stacks, for modules and source lines", "with_stack", has_stacks),
-        ("memory", "Memory events, for GPU memory over time", "profile_memory", any(each.memory for each in profiles)),
+        ("memory", "Memory events, for what holds GPU memory", "profile_memory", has_memory),
     ]
     lacking = [detail[:3] for detail in details if not detail[3]]
     if timeline.profile.framework:

@@ -18,7 +18,7 @@ RECORDINGS = Path(__file__).with_name("recordings")
 HOST_BOUND, COUNTERS = "Transformer inference, 16 tokens", "CUDA kernels, from counters"
 TRAINING, REGRESSED = "Transformer training, with Python stacks", "Transformer training, run 9"
 UNFUSED, FUSED = "MLP with a custom norm and GELU", "MLP with a custom norm and GELU, compiled"
-SERVING = "Llama under generate, at three batch sizes"
+SERVING, OUT_OF_MEMORY = "Llama under generate, at three batch sizes", "BERT pretraining, out of memory"
 
 # In the order of the project's page: name, step time in ms, files.
 RUNS: list[tuple[str, float | None, list[str]]] = [
@@ -26,6 +26,7 @@ RUNS: list[tuple[str, float | None, list[str]]] = [
     ("Transformer inference, 4,096 tokens", 26.19, ["naive_attention.pt.trace.json.gz"]),
     (TRAINING, 13.61, ["training_with_stacks.pt.trace.json.gz"]),
     (SERVING, None, ["generate.pt.trace.json.xz"]),
+    (OUT_OF_MEMORY, None, ["out_of_memory.pickle.xz"]),
     (COUNTERS, None, ["kernels.raw.csv.xz", "kernels.source.csv.xz"]),
     ("Transformer block, timeline and counters", None, ["block.pt.trace.json.gz", "block.raw.csv.xz"]),
     (UNFUSED, 5.526, ["unfused_elementwise.pt.trace.json.gz"]),

@@ -4,7 +4,16 @@ from typing import NamedTuple
 
 from django.urls import reverse
 
-from kernelscope_web.demo.project import COUNTERS, FUSED, HOST_BOUND, REGRESSED, SERVING, TRAINING, UNFUSED
+from kernelscope_web.demo.project import (
+    COUNTERS,
+    FUSED,
+    HOST_BOUND,
+    OUT_OF_MEMORY,
+    REGRESSED,
+    SERVING,
+    TRAINING,
+    UNFUSED,
+)
 from kernelscope_web.projects.models import Project
 
 
@@ -16,7 +25,8 @@ class TourStop(NamedTuple):
 
 def stops(project: Project) -> list[TourStop]:
     """Return the stops, except those whose runs were renamed or deleted."""
-    visited = project.runs.filter(name__in=[HOST_BOUND, TRAINING, SERVING, COUNTERS, UNFUSED, FUSED, REGRESSED])
+    names = [HOST_BOUND, TRAINING, SERVING, OUT_OF_MEMORY, COUNTERS, UNFUSED, FUSED, REGRESSED]
+    visited = project.runs.filter(name__in=names)
     ids = dict(visited.order_by("-created_at").values_list("name", "pk"))  # the oldest wins
     sweep = project.sweeps.order_by("pk").first()
 
@@ -38,6 +48,11 @@ def stops(project: Project) -> list[TourStop]:
             "Look inside kernels",
             "Hardware counters, turned into a cause and a source line for each.",
             page(COUNTERS, place="?tab=counters#details"),
+        ),
+        TourStop(
+            "Find out why memory ran out",
+            "What held it, what each fix saves, and the largest batch that fits.",
+            page(OUT_OF_MEMORY),
         ),
         TourStop(
             "Sweep the batch size",
