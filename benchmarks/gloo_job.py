@@ -16,6 +16,7 @@ RANKS, WIDTH, BATCH = 4, 64, 16
 WARMUP, TIMED, TRACED = 2, 8, 4
 LAYER_S_PER_SAMPLE = 0.005  # forward; the backward pass takes twice as long
 PAUSE_S = 0.5
+PIPELINE_SLOWNESS = 4  # a micro-batch must still sleep far longer than a busy machine takes to wake it
 
 Step = Callable[[int], None]
 
@@ -63,7 +64,7 @@ def data_parallel(
 
 def pipeline(layers: tuple[int, ...], micro_batches: int) -> Step:
     rank = dist.get_rank()
-    model = torch.nn.Sequential(*(Layer() for _ in range(layers[rank])))
+    model = torch.nn.Sequential(*(Layer(PIPELINE_SLOWNESS) for _ in range(layers[rank])))
     stage = PipelineStage(model, rank, RANKS, torch.device("cpu"))
     schedule = Schedule1F1B(stage, micro_batches, loss_fn=torch.nn.functional.mse_loss)
     optimizer, batch = torch.optim.SGD(model.parameters(), lr=1e-4), torch.ones(BATCH, WIDTH)

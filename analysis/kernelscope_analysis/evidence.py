@@ -68,6 +68,18 @@ class Evidence:
         launches = np.flatnonzero(~self.graph.is_wait)
         return self.graph.work[launches[np.searchsorted(launches, np.arange(len(self.graph)), side="right") - 1]]
 
+    @cached_property
+    def durations_ns(self) -> Ints:
+        """Return the timeline's durations, with as much waiting inside collectives as the real step has."""
+        durations, job = self.timeline.gpu.duration_ns, self.graph.job
+        if job and (recorded_ns := job.waiting_ns[job.place == 0].sum()):
+            rows, replay, own = job.row[job.place == 0], self.real.explanation, self.world.typical
+            lasted_ns = (replay.end[rows] - replay.start[rows]).sum() / self.real.time_scale.gpu
+            left = (lasted_ns - self.graph.own_durations_ns[0][rows].sum()) / recorded_ns
+            durations = durations.copy()
+            durations[own.rows] -= (np.nan_to_num(own.waiting_ns) * (1 - left)).astype(np.int64)
+        return durations
+
     def replayed(self, rows: Mask) -> Ints:
         """Return the chosen timeline rows that the replay holds, in launch order."""
         work = self.graph.work[~self.graph.is_wait]

@@ -19,7 +19,7 @@ class Rank(Machine):
     def collective(self, name, us, elements=1000, members=None, description="default_pg", blocks=True, dtype="Float"):
         members = list(members or range(self.size))
         args = self._describe(name, elements, members, description) | {"dtype": dtype}
-        yield from self._meet(f"ncclDevKernel_{name}", us, [(tuple(members), len(members))], blocks, **args)
+        yield from self.meet(f"ncclDevKernel_{name}", us, [(tuple(members), len(members))], blocks, **args)
 
     def exchange(self, us, send=None, receive=None):
         """As in PyTorch, a send and a receive share one kernel, and only the host's records describe them."""
@@ -29,7 +29,7 @@ class Rank(Machine):
                 args = self._describe(name, 1000, list(range(self.size)), "default_pg") | {key: peer}
                 with self.range("record_param_comms", "cpu_op", **args):
                     pairs.append((("to", self.rank, peer) if name == "send" else ("to", peer, self.rank), 2))
-        yield from self._meet("ncclDevKernel_SendRecv", us, pairs, blocks=True)
+        yield from self.meet("ncclDevKernel_SendRecv", us, pairs, blocks=True)
 
     def _describe(self, name, elements, members, description):
         return {
@@ -42,7 +42,7 @@ class Rank(Machine):
             "Process Group Description": description,
         }
 
-    def _meet(self, kernel, us, channels, blocks, **args):
+    def meet(self, kernel, us, channels, blocks, **args):
         self.wait_stream(COMMUNICATION, COMPUTE)
         start = max(self.now + LATENCY_US, self.free[COMMUNICATION] + GAP_US)
         meetings = [(self._arrivals[channel, self._counts[channel]], size) for channel, size in channels]

@@ -16,6 +16,20 @@ from kernelscope_analysis.profile import Device
         (Device(name="NVIDIA A100-SXM4-80GB"), 312, 2039),
         (Device(name="NVIDIA H100 PCIe"), 756, 2000),
         (Device(name="NVIDIA H100 80GB HBM3"), 989.4, 3352),
+        (Device(name="NVIDIA GH200 480GB"), 989.4, 4000),
+        (Device(name="NVIDIA GH200 144G HBM3e"), 989.4, 4800),
+        (Device(name="NVIDIA GB200"), 2500, 8000),
+        (Device(name="NVIDIA B300 SXM6 AC"), 2250, 7750),
+        (Device(name="NVIDIA GB300"), 2500, 8000),
+        (Device(name="NVIDIA GB10"), 125, 273),
+        (Device(name="NVIDIA H20-3e"), 148, 4800),
+        (Device(name="NVIDIA L20"), 119.5, 864),
+        (Device(name="NVIDIA A30"), 165, 933),
+        (Device(name="NVIDIA RTX 6000 Ada Generation"), 364, 960),
+        (Device(name="NVIDIA RTX PRO 6000 Blackwell Workstation Edition", processors=188), 503.8, 1792),
+        (Device(name="NVIDIA RTX PRO 6000 Blackwell Server Edition", bandwidth_gb_s=1600), 467.8, 1600),
+        (Device(name="AMD Instinct MI308X"), 204, 5300),
+        (Device(name="AMD Instinct MI250X/MI250", processors=104), 181, 1638),
         (Device(architecture="gfx942", processors=304, memory_bytes=256 << 30), 1307.4, 6000),
     ],
 )
@@ -36,9 +50,37 @@ def test_an_unknown_gpu_is_derived_from_its_architecture_and_completed_by_the_us
     assert (completed.tflops["tf32"].datasheet, completed.bandwidth_gb_s.datasheet) == (pytest.approx(30), 504)
 
 
-def test_a_slice_of_a_gpu_does_not_get_the_bandwidth_of_the_whole():
-    hardware = describe(Device(name="NVIDIA A100-SXM4-40GB MIG 2g.10gb", processors=27), Options())
-    assert (hardware.tflops["fp16"].datasheet, hardware.bandwidth_gb_s) == (78, None)
+@pytest.mark.parametrize(
+    ("device", "tflops", "gb_s"),
+    [
+        (Device(name="NVIDIA A100-SXM4-40GB MIG 2g.10gb", processors=27), 78, 1555 / 4),
+        (Device(name="NVIDIA H100 80GB HBM3 MIG 1g.20gb", processors=16), 989.4 * 16 / 132, 3352 / 4),
+        (Device(name="NVIDIA H200 MIG 3g.71gb"), 989.4 * 3 / 7, 4800 / 2),
+        (Device(name="NVIDIA A30 MIG 1g.6gb"), 165 / 4, 933 / 4),
+    ],
+)
+def test_a_mig_slice_gets_its_share_of_the_processors_and_of_the_memory(device, tflops, gb_s):
+    hardware = describe(device, Options())
+    assert (hardware.tflops["fp16"].datasheet, hardware.bandwidth_gb_s.datasheet) == pytest.approx((tflops, gb_s))
+    assert hardware.bandwidth_gb_s.attainable < gb_s
+    assert "scaled to this partition" in hardware.note
+
+
+def test_a_partition_of_unknown_memory_gets_no_bandwidth_and_no_export_models_rate():
+    hardware = describe(Device(architecture="gfx942", processors=38), Options())
+    assert (hardware.tflops["fp16"].datasheet, hardware.bandwidth_gb_s) == (pytest.approx(1307.4 / 8, rel=0.001), None)
+
+
+def test_models_that_a_profile_cannot_tell_apart_are_both_named():
+    hardware = describe(Device(architecture="gfx90a", processors=104), Options())
+    assert (hardware.name, hardware.known) == ("AMD Instinct MI210 or MI250 (one die)", True)
+
+
+def test_an_export_model_has_its_own_fp64_and_its_note_says_what_is_borrowed():
+    hardware = describe(Device(name="NVIDIA H800"), Options())
+    assert (hardware.tflops["fp64"].datasheet, hardware.tflops["bf16"].datasheet) == (1, 989.4)
+    assert "LLM-Prof" in hardware.note
+    assert "those of the H100" in hardware.note
 
 
 @pytest.mark.parametrize("value", [0, -1, float("nan"), float("inf")])

@@ -103,7 +103,7 @@ def _grouped(evidence: Evidence, grouping: Grouping, columns: list[Ints], label:
 
 def _measure(evidence: Evidence, members: list[tuple[Hotspot, Ints]], with_helpers: bool) -> None:
     timeline, steps, sites = evidence.timeline, evidence.steps, evidence.timeline.sites
-    durations, steady = timeline.gpu.duration_ns, steps.steady_rows(len(timeline))
+    durations, steady = evidence.durations_ns, steps.steady_rows(len(timeline))
     kernel_ns = max(durations[steady & timeline.is_kernel].sum(), 1)
     for spot, rows in members:
         counted = rows[steady[rows]]

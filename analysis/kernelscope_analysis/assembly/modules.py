@@ -19,7 +19,7 @@ def module_tree(evidence: Evidence) -> list[Module]:
     nodes, rows = np.arange(len(nest.rows)), np.flatnonzero(steady & (sites.module_node != ABSENT))
     if not len(rows):
         return []
-    ms = timeline.gpu.duration_ns * evidence.real.time_scale.gpu / steps.steady_count / 1e6
+    ms = evidence.durations_ns * evidence.real.time_scale.gpu / steps.steady_count / 1e6
     total_ms, whole_ms, backward_ms = ms[steady].sum(), np.zeros(len(nodes)), np.zeros(len(nodes))
     inferred_ms = np.zeros(len(nodes))
     holder = sites.module_node[rows]

@@ -5,6 +5,8 @@ import re
 import numpy as np
 from msgspec import structs
 
+from kernelscope_analysis.formatting import percent
+from kernelscope_analysis.hardware.partitions import WHOLE, share_of
 from kernelscope_analysis.hardware.table import GPUS, MEASURED, PRECISIONS, GpuSpec
 from kernelscope_analysis.options import Options
 from kernelscope_analysis.platforms import PLATFORMS, UNKNOWN, Platform, identify
@@ -13,6 +15,7 @@ from kernelscope_analysis.report import Ceiling, Hardware
 
 UNKNOWN_GPU = "Unknown GPU"
 _NOT_LISTED = "This GPU is not in the hardware table"
+_OR = " or "  # between the names of models that a profile cannot tell apart
 _SAME_BANDWIDTH = 0.03  # between a datasheet's figure and one computed from the memory's clock and width
 
 
@@ -35,12 +38,20 @@ def describe(device: Device, options: Options) -> Hardware:
     measured: dict[str, float] = {}
     bandwidth = device.bandwidth_gb_s
 
-    if model:
-        # A partitioned GPU, or a relative, has the same units in another number.
-        scale = (device.processors or model.processors) / model.processors
-        peaks = {name: peak * scale for name, peak in zip(PRECISIONS, model.tflops, strict=True) if peak}
-        if known and scale > 0.9:
-            measured, bandwidth = dict(MEASURED.get(known.name, {})), known.bandwidth_gb_s
+    # A partitioned GPU, or a relative, has the same units in another number.
+    share = share_of(device, model, is_named=bool(known)) if model else None
+    if model and share:
+        peaks = {
+            name: peak * share.compute for name, peak in zip(PRECISIONS, model.tflops, strict=True) if peak
+        } | peaks
+    if known and share and share.memory:
+        listed = known.bandwidth_gb_s * share.memory
+        bandwidth, measured = (
+            bandwidth or listed,
+            dict(MEASURED.get(known.name.partition(_OR)[0], {}) if share == WHOLE else {}),
+        )
+        if abs(bandwidth / listed - 1) > _SAME_BANDWIDTH:
+            measured.pop("bandwidth", None)
     if options.peak_tflops:
         peaks = _with_entered_peak(peaks or dict(platform.peak_ratios), options.peak_tflops, bool(peaks))
         measured = {name: rate for name, rate in measured.items() if name == "bandwidth"}
@@ -60,7 +71,7 @@ def describe(device: Device, options: Options) -> Hardware:
         name=device.name if device.name and not (known and _is_vague(device)) else _name(known, platform, device),
         vendor=platform.vendor,
         known=bool((known or device.peak_tflops) and bandwidth) and not (options.peak_tflops or options.bandwidth_gb_s),
-        note=platform.translate(_calibrated_note(known) if device.is_calibrated else note),
+        note=platform.translate(_calibrated_note(device, known) if device.is_calibrated else note),
         processors=device.processors or (known.processors if known else None),
         tflops={
             name: Ceiling(datasheet=peak, attainable=measured.get(name, peak * compute_share))
@@ -92,25 +103,33 @@ def _is_vague(device: Device) -> bool:
 
 def _identify(device: Device) -> GpuSpec | None:
     if not _is_vague(device):
-        return next((gpu for gpu in GPUS if re.search(gpu.pattern, device.name.lower())), None)
+        # One name can stand for two models, as "MI250X/MI250" does.
+        named = (gpu for gpu in GPUS if re.search(gpu.pattern, device.name.lower()))
+        return min(named, key=lambda gpu: gpu.processors != device.processors, default=None)
     twins = [gpu for gpu in GPUS if (gpu.architecture, gpu.processors) == (device.architecture, device.processors)]
     if not platform_of(device).chip_names_model:
         twins = [gpu for gpu in twins if abs((device.bandwidth_gb_s or 0) / gpu.bandwidth_gb_s - 1) < _SAME_BANDWIDTH]
-        return twins[0] if len(twins) == 1 else None
-    if len(twins) > 1 and not device.memory_bytes:
+    elif device.memory_bytes and twins:
+        nearest = min((gpu.memory_gb for gpu in twins), key=lambda gb: abs(gb - (device.memory_bytes or 0) / 2**30))
+        twins = [gpu for gpu in twins if gpu.memory_gb == nearest]
+    # Models that the profile cannot tell apart serve if their ceilings agree. Export models are the rare ones.
+    twins = [gpu for gpu in twins if not gpu.is_cut_down] or twins
+    if len({(gpu.tflops, gpu.bandwidth_gb_s) for gpu in twins}) != 1:
         return None
-    return min(twins, key=lambda gpu: abs(gpu.memory_gb - (device.memory_bytes or 0) / 2**30), default=None)
+    return twins[0]._replace(name=_OR.join(gpu.name for gpu in twins))
 
 
 def _relative(device: Device) -> GpuSpec | None:
     """Return the closest known GPU of the same architecture or generation, by product line and size."""
     architecture, is_geforce = device.architecture or "", "geforce" in device.name.lower()
-    family = [gpu for gpu in GPUS if device.processors and gpu.architecture[:-1] == architecture[:-1]]
+    family = [
+        gpu for gpu in GPUS if device.processors and gpu.architecture[:-1] == architecture[:-1] and not gpu.is_cut_down
+    ]
     if "gtx" in device.name.lower():  # no tensor cores, unlike its relatives
         return None
 
     def distance(gpu: GpuSpec) -> tuple[bool, bool, int]:
-        is_other_line = bool(re.match(r"RTX \d", gpu.name)) != is_geforce
+        is_other_line = bool(re.match(r"RTX \d090", gpu.name)) != is_geforce
         return gpu.architecture != architecture, is_other_line, abs(gpu.processors - (device.processors or 0))
 
     return min(family, key=distance, default=None)
@@ -130,8 +149,21 @@ def _name(known: GpuSpec | None, platform: Platform, device: Device) -> str:
     return f"{UNKNOWN_GPU} ({device.architecture})" if device.architecture else UNKNOWN_GPU
 
 
-def _calibrated_note(known: GpuSpec | None) -> str:
-    peaks = f"Peaks are from the datasheet of the {known.name}." if known else f"{_NOT_LISTED}."
+def _source(device: Device, known: GpuSpec) -> str:
+    share = share_of(device, known)
+    words = [f"Peaks are those of the {known.name}, from {known.source}.", known.scaled]
+    if share != WHOLE:
+        memory = f" and {percent(share.memory)} of its bandwidth" if share.memory else ""
+        words.append(
+            f"They are scaled to this partition, which has {percent(share.compute)} of its processors{memory}."
+        )
+    if device.bandwidth_gb_s:
+        words.append("The bandwidth is the one that the profile reports.")
+    return " ".join(filter(None, words))
+
+
+def _calibrated_note(device: Device, known: GpuSpec | None) -> str:
+    peaks = _source(device, known) if known else f"{_NOT_LISTED}."
     return f"{peaks} Attainable ceilings were measured on this very GPU, by `kernelscope calibrate`."
 
 
@@ -140,10 +172,10 @@ def _note(
 ) -> str:
     if options.peak_tflops:
         peaks = "Compute peaks follow the figure that you entered."
-    elif known:
-        peaks = f"Peaks are from the datasheet of the {known.name}."
     elif device.peak_tflops:
         peaks = "Peaks are those that the profile states."
+    elif known:
+        peaks = _source(device, known)
     elif model:
         peaks = f"{_NOT_LISTED}: compute peaks are those of the {model.name}, scaled to its size."
     else:

@@ -25,7 +25,7 @@ _NAMES = {
     "all_reduce": "allreduce|crossdevicereduce|barrier",
     "reduce_scatter": "reducescatter",
     "all_gather": "allgather",
-    "all_to_all": "alltoall|deepep.*(dispatch|combine)",
+    "all_to_all": "alltoall|(inter|intra)node(ll)?(dispatch|combine)",
     "broadcast": "broadcast",
     "reduce": "reduce",
     "send_recv": "sendrecv",

@@ -26,7 +26,7 @@ _LAUNCHED_IN = {
     r"|fused_matmul_reduce_scatter|^(vllm|sglang)::\w*all_(reduce|gather)",
     "expert": r"^(_AllToAll|FusedDispatch|FusedCombine)",
 }
-_KERNELS = {"expert": r"deep_ep", "tensor": r"cross_device_reduce"}
+_KERNELS = {"expert": r"deep_ep|(inter|intra)node(_ll)?(::|\d)", "tensor": r"cross_device_reduce"}
 _ANY_LAUNCHER = re.compile("|".join(_LAUNCHED_IN.values()))
 _SCHEDULE = re.compile(r"PP:\d|(Forward|Backward) \d+$")
 

@@ -86,13 +86,16 @@ class _Tracer:
 
     def _follow_other_stream(self, row: GraphRow, previous: GraphRow | None) -> None:
         """Make the row follow another stream's latest work, if the host asked for a wait or the timing shows one."""
+        waits_before = bisect_right(self._stream_waits, previous.called if previous else 0)
+        was_asked = bisect_right(self._stream_waits, row.called) != waits_before
+        was_late = row.start - max(row.called + HANDOVER_NS, row.ahead or 0) > MAX_GAP_NS
+        if not (was_asked or was_late or self.rows[-1].call == row.call or row.call == ABSENT):
+            return
         other = next((index for index in self._ended_by(row.start) if self.rows[index].stream != row.stream), None)
         if other is None or other == self._followed.get(row.stream):
             return
         end = self.rows[other].end
-        waits_before = bisect_right(self._stream_waits, previous.called if previous else 0)
-        was_asked = bisect_right(self._stream_waits, row.called) != waits_before or self.rows[other].call == row.call
-        was_late = row.start - max(row.called + HANDOVER_NS, row.ahead or 0) > MAX_GAP_NS
+        was_asked |= self.rows[other].call == row.call
         if was_asked or (was_late and row.start - end < HANDOVER_NS and end > (row.ahead or 0)):
             self._followed[row.stream] = row.after = other
             row.ahead = max(end, row.ahead or 0)

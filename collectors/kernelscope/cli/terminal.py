@@ -104,7 +104,10 @@ def _figures(report: Report, step: Step) -> RenderableType:
             f"{duration(launch.queue_wait_ns / 1e6)} in the queue.",
         )
     if report.ranks:
-        grid.add_row("Ranks", f"{report.ranks.summary} The rest is of rank {report.ranks.analysed_rank}.")
+        caveats = report.ranks.caveats if len(report.ranks.ranks) > 1 else []  # the summary of one rank holds its own
+        grid.add_row(
+            "Ranks", " ".join([report.ranks.summary, *caveats, f"The rest is of rank {report.ranks.analysed_rank}."])
+        )
     if report.memory and not report.leads_with_memory:
         grid.add_row("Memory", _text(report.memory.summary or f"{size(report.memory.peak_bytes)} at the peak."))
     if report.modelled_share:

@@ -4,10 +4,11 @@ from contextlib import nullcontext
 
 import pytest
 
+from kernelscope_analysis import analyze
 from kernelscope_analysis.scenarios import what_if
 from tests.analysis.cluster import COMMUNICATION, COMPUTE, Cluster, backward, gemm, gradient_hook, update
 from tests.analysis.cluster import one_forward_one_backward as pipeline
-from tests.analysis.recorded import finding
+from tests.analysis.recorded import RECORDINGS, finding
 
 MB = 2**18  # elements of FP32
 
@@ -48,6 +49,16 @@ def test_a_straggler_is_named_with_its_reason_and_priced_for_the_job(tmp_path, p
     assert f"rank 2 has {reason}" in finding(report, "straggler").advice
     assert_priced(finding(report, "straggler"), job, Cluster(4, data_parallel()))
     assert max(abs(rank.replay_error) for rank in report.ranks.ranks) < 0.01
+
+
+@pytest.mark.parametrize(
+    ("name", "cause", "fixed_ms"), [("ddp_slow_host", "straggler", 327.6), ("uneven_stages", "uneven_stages", 577.9)]
+)
+def test_real_jobs_on_gloo_gain_what_was_measured_without_the_planted_cause(name, cause, fixed_ms):
+    """These are recordings of benchmarks/gloo_job.py, without the operators that take no time."""
+    report = analyze(RECORDINGS / f"gloo/{name}.tar.xz").report
+    assert (report.findings[0].cause, report.findings[0].step_ms_after) == (cause, pytest.approx(fixed_ms, rel=0.1))
+    assert max(abs(rank.replay_error) for rank in report.ranks.ranks) < 0.03
 
 
 def test_lateness_that_moves_about_blames_no_rank(tmp_path):
@@ -138,14 +149,20 @@ def test_part_of_a_pipeline_is_given_no_verdict_on_its_stages(tmp_path):
     assert "lacks 2 of the job's 4 ranks" in report.ranks.caveats[0]
 
 
-def test_uneven_experts_are_not_taken_for_a_slow_gpu(tmp_path):
+@pytest.mark.parametrize("kernel", [None, "void dpsk::ep::intranode::dispatch<8>(int4*)"])
+def test_uneven_experts_are_not_taken_for_a_slow_gpu(tmp_path, kernel):
+    def exchange(rank):
+        if kernel:
+            return rank.meet(kernel, 50, [("everyone", rank.size)], blocks=True)
+        return rank.collective("all_to_allv", 50, description="EXPERT_MODEL_PARALLEL_GROUP")
+
     def job(expert_us):
         def step(rank):
             for _ in range(2):
                 rank.launch("flash_attention", 1000)
-                yield from rank.collective("all_to_allv", 50, description="EXPERT_MODEL_PARALLEL_GROUP")
+                yield from exchange(rank)
                 gemm(rank, expert_us[rank.rank], name="grouped_gemm")
-                yield from rank.collective("all_to_allv", 50, description="EXPERT_MODEL_PARALLEL_GROUP")
+                yield from exchange(rank)
 
         return Cluster(4, step)
 

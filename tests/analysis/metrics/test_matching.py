@@ -74,12 +74,14 @@ def test_any_job_is_replayed_as_recorded_and_its_times_add_up(tmp_path, seed):
         assert min(group.hidden_ms, group.exposed_ms, group.waiting_ms) > -1e-9
 
 
-def test_four_ranks_of_ddp_have_the_published_transfer_time():
+def test_four_ranks_of_ddp_have_the_published_transfer_time_and_wait_less_without_the_profiler():
     report = analyze(shared("field/workloads/ddp_4_ranks")).report
     [group] = report.ranks.groups
     assert (group.parallelism, group.transfer_ms) == (["ddp"], pytest.approx(1.2, abs=0.02))
     assert all(rank.waiting_ms <= rank.communication_ms for rank in report.ranks.ranks)
     assert max(abs(rank.replay_error) for rank in report.ranks.ranks) < 0.03
+    collectives = next(spot for spot in report.hotspots if spot.kind == "communication")
+    assert collectives.ms_per_step < report.ranks.ranks[report.ranks.analysed_rank].communication_ms / 2
     assert "Rank 3 has a slower host" in report.ranks.summary
 
 

@@ -51,6 +51,8 @@ def add_communication(profile: Profile) -> None:
 
     start = np.where(is_message, calls.start_ns, np.maximum(work.start_ns, calls.start_ns))
     since, until = _waits(profile, ranges.take(~is_work), start, np.maximum(work.end_ns, start), is_send)
+    # A receive's range ends when the program has waited for it, however briefly.
+    since = np.where(is_message & ~is_send & (since == ABSENT), until - 1, since)
     is_awaited = since != ABSENT
     # A send's range lasts until the program drops its handle, which may be long after the data has left.
     end = np.where(is_send & ~is_awaited, calls.end_ns, until)

@@ -33,7 +33,13 @@ from kernelscope_analysis.readers.formats.pytorch import (
     kineto_merged,
     kineto_platforms,
 )
-from kernelscope_analysis.readers.formats.pytorch.kineto_schema import NO_SIZE, NULL, KinetoEvent
+from kernelscope_analysis.readers.formats.pytorch.kineto_schema import (
+    NO_SIZE,
+    NULL,
+    DistributedArgs,
+    DistributedEvent,
+    KinetoEvent,
+)
 from kernelscope_analysis.readers.parsing.chrome import whole_number
 from kernelscope_analysis.readers.parsing.columns import (
     Memo,
@@ -82,15 +88,22 @@ def recognises(source: Source) -> bool:
 
 
 def read(source: Source) -> list[Profile]:
+    if kineto_merged.is_merged(source):
+        return _read(source, kineto_merged.MergedEvent)
+    return _read(source, DistributedEvent if b'"distributedInfo"' in source.head else KinetoEvent)
+
+
+def _read(source: Source, event: Any) -> list[Profile]:
     stamps = re.findall(rb'"ts"\s*:\s*(\d{1,20})', source.head)[:1000]
     on_epoch_clock = any(int(stamp) > _EXACT_FLOAT_US for stamp in stamps)
-    is_merged = kineto_merged.is_merged(source)
-    event: Any = kineto_merged.MergedEvent if is_merged else KinetoEvent
+    is_merged = event is kineto_merged.MergedEvent
     stream: EventStream[Any] = EventStream(source, event[Decimal if on_epoch_clock else float])
     by_rank: dict[kineto_merged.Label, _Tables] = defaultdict(
         lambda: _Tables(Profile(format=FORMAT, source=source.name))
     )
     for events in stream:
+        if event is KinetoEvent and [e for e in events if e.args.collective]:
+            return _read(source, DistributedEvent)
         for label, own in (kineto_merged.by_label(events) if is_merged else {0: events}).items():
             by_rank[label].add(own)
             kineto_merged.check_count(len(by_rank), source)
@@ -174,19 +187,18 @@ class _Tables:
             args = [e.args for e in events]
             kinds = np.array([self.kind_of_copy[e.name] for e in events]).reshape(-1, 2)
             columns |= {"direction": kinds[:, 0], "pageable": kinds[:, 1]}
-        self.collectives.add(events, times)
+        columns["bytes"] = integers([a.bytes for a in args])
+        if args and isinstance(args[0], DistributedArgs):
+            columns |= self.collectives.add_kernels(events, times, columns["bytes"])
         self.gpu.add(
             start_ns=np.where(times["start_ns"] == 0, ABSENT, times["start_ns"]),
             duration_ns=times["duration_ns"],
             name=integers([name[e.name or "unnamed kernel"] for e in events]),
             work=work,
             call=integers([a.correlation for a in args]),
-            bytes=integers([kineto_collectives.size_of(a) if a.collective else a.bytes for a in args]),
             graph_node=graph_nodes(integers([a.graph_node for a in args])),
             registers=integers([a.registers for a in args]),
             shared_bytes=integers([a.shared_bytes for a in args]),
-            collective=integers([self.text[a.collective] if a.collective else ABSENT for a in args]),
-            group_size=integers([a.group_size for a in args]),
             **columns,
         )
 

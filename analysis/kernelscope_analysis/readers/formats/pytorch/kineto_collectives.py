@@ -1,20 +1,21 @@
 """Read what PyTorch records of each collective, on the host and on its kernel, and tie it to the launch."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
 from kernelscope_analysis.dtypes import dtype_of
 from kernelscope_analysis.metrics.nesting import where_text
 from kernelscope_analysis.profile import ABSENT, Calls, Collectives, Ints, Profile
-from kernelscope_analysis.readers.formats.pytorch.kineto_schema import Args, KinetoEvent
-from kernelscope_analysis.readers.parsing.columns import TableBuilder, rows_of
+from kernelscope_analysis.readers.formats.pytorch.kineto_schema import DistributedArgs
+from kernelscope_analysis.readers.parsing.columns import TableBuilder, integers, rows_of
 
 RECORD = "record_param_comms"
 _WITHOUT_KERNEL = ("wait", "init")
 
 
-def size_of(args: Args) -> int:
+def _size_of(args: DistributedArgs) -> int:
     dtype = dtype_of(args.dtype)
     return min(max(args.in_elements, args.out_elements) * dtype.size, 2**62) if dtype else ABSENT
 
@@ -23,7 +24,7 @@ class Records:
     def __init__(self, profile: Profile) -> None:
         self._profile, self._table, self._times = profile, TableBuilder(Collectives), TableBuilder(Calls)
 
-    def add(self, events: Sequence[KinetoEvent], times: dict[str, Ints]) -> None:
+    def add(self, events: Sequence[Any], times: dict[str, Ints]) -> None:
         """Add those of the host's ranges, or of the kernels, that describe a collective."""
         chosen = [at for at, e in enumerate(events) if e.args.collective and e.args.collective not in _WITHOUT_KERNEL]
         if not chosen:
@@ -37,7 +38,7 @@ class Records:
         self._table.add(
             call=[ABSENT if events[at].name == RECORD else events[at].args.correlation for at in chosen],
             name=texts("collective"),
-            bytes=[size_of(a) for a in args],
+            bytes=[_size_of(a) for a in args],
             dtype=texts("dtype"),
             group=texts("group"),
             members=texts("members"),
@@ -46,6 +47,18 @@ class Records:
             sequence=[a.group_sequence for a in args],
             peer=[max(a.destination, a.source) for a in args],
         )
+
+    def add_kernels(self, events: Sequence[Any], times: dict[str, Ints], sizes: Ints) -> dict[str, Ints]:
+        """Add the kernels that describe a collective, and return the columns of GpuWork that this fills."""
+        self.add(events, times)
+        args, code = [e.args for e in events], self._profile.strings.code
+        return {
+            "bytes": integers(
+                [_size_of(a) if a.collective else size for a, size in zip(args, sizes.tolist(), strict=True)]
+            ),
+            "collective": integers([code(a.collective) if a.collective else ABSENT for a in args]),
+            "group_size": integers([a.group_size for a in args]),
+        }
 
     def finish(self, call_ids: Ints) -> Collectives:
         """Return the table. The profile's calls and GPU work must still have their ids and recorded times."""

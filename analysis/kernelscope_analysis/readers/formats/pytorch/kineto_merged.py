@@ -7,7 +7,7 @@ from typing import Generic
 from kernelscope_analysis.errors import InputError
 from kernelscope_analysis.profile import ABSENT
 from kernelscope_analysis.readers.files.source import Source
-from kernelscope_analysis.readers.formats.pytorch.kineto_schema import Args, Id, KinetoEvent, Time
+from kernelscope_analysis.readers.formats.pytorch.kineto_schema import DistributedArgs, DistributedEvent, Id, Time
 
 MAX_RANKS = 4096
 
@@ -18,11 +18,11 @@ _LABEL = re.compile(r"\[(TP\d{1,6}(?:-[A-Z]{2}\d{1,6}){0,8})\]")
 Label = int | str
 
 
-class MergedArgs(Args, frozen=True, gc=False):
+class MergedArgs(DistributedArgs, frozen=True, gc=False):
     rank: Id = ABSENT
 
 
-class MergedEvent(KinetoEvent[Time], Generic[Time], gc=False):
+class MergedEvent(DistributedEvent[Time], Generic[Time], gc=False):
     pid: int | str = 0
     args: MergedArgs = MergedArgs()
 

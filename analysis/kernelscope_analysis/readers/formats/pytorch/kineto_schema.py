@@ -37,16 +37,6 @@ class Args(Struct, frozen=True, gc=False):
     sequence: Id = field(name="Sequence number", default=ABSENT)
     stack: str = field(name="Call stack", default="")
     collective: str = field(name="Collective name", default="")
-    in_elements: Id = field(name="In msg nelems", default=0)
-    out_elements: Id = field(name="Out msg nelems", default=0)
-    dtype: str = ""
-    group_size: Id = field(name="Group size", default=ABSENT)
-    group: str | int = field(name="Process Group Name", default="")
-    members: str | list[int] = field(name="Process Group Ranks", default="")
-    description: str = field(name="Process Group Description", default="")
-    group_sequence: Id = field(name="Seq", default=ABSENT)
-    source: Id = field(name="Src Rank", default=ABSENT)
-    destination: Id = field(name="Dst Rank", default=ABSENT)
     device_type: Id = field(name="Device Type", default=0)
     device_id: Id = field(name="Device Id", default=ABSENT)
     address: Id = field(name="Addr", default=ABSENT)
@@ -63,3 +53,22 @@ class KinetoEvent(Struct, Generic[Time], gc=False):
     ts: Time | None = None
     dur: float | None = None
     args: Args = Args()
+
+
+class DistributedArgs(Args, frozen=True, gc=False):
+    """Every field slows the reading of every event, so only a trace with collectives is read with these."""
+
+    in_elements: Id = field(name="In msg nelems", default=0)
+    out_elements: Id = field(name="Out msg nelems", default=0)
+    dtype: str = ""
+    group_size: Id = field(name="Group size", default=ABSENT)
+    group: str | int = field(name="Process Group Name", default="")
+    members: str | list[int] = field(name="Process Group Ranks", default="")
+    description: str = field(name="Process Group Description", default="")
+    group_sequence: Id = field(name="Seq", default=ABSENT)
+    source: Id = field(name="Src Rank", default=ABSENT)
+    destination: Id = field(name="Dst Rank", default=ABSENT)
+
+
+class DistributedEvent(KinetoEvent[Time], Generic[Time], gc=False):
+    args: DistributedArgs = DistributedArgs()
