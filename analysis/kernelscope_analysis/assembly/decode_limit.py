@@ -51,7 +51,8 @@ def _rate(reads: Reads) -> str:
 def _reads(evidence: Evidence, chosen: Mask) -> Reads:
     roofline, bandwidth = evidence.roofline, evidence.hardware.bandwidth_gb_s
     rows = evidence.replayed(chosen & evidence.timeline.is_kernel)
-    known, ms = rows[roofline.covered[rows]], evidence.gpu_ms(rows)
+    # A graph's GEMM may have its weights' bytes and no cost, since its number of tokens is unknown.
+    known, ms = rows[roofline.covered[rows] | (roofline.bytes[rows] > 0)], evidence.gpu_ms(rows)
     is_known = ms > 0 and evidence.gpu_ms(known) >= MIN_MODELLED_SHARE * ms
     moved = round(evidence.per_step(roofline.bytes[known].sum())) if is_known else None
     return Reads(
