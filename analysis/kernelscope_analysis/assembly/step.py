@@ -28,7 +28,7 @@ def describe_step(evidence: Evidence) -> Step:
         real_ms=real_ms,
         real_range_ms=(step_ms, step_ms) if step_ms else real.range_ms(),
         real_is_measured=step_ms is not None,
-        real_note=evidence.fit.note,
+        real_note=evidence.hardware.platform.translate(evidence.fit.note),
         bound=slices.bound(breakdown),
         source=steps.source,
         note=steps.note,
@@ -46,6 +46,8 @@ def describe_step(evidence: Evidence) -> Step:
     if evidence.hardware.is_cpu:
         step.breakdown, step.profiled_breakdown = map(slices.on_cpu, (step.breakdown, step.profiled_breakdown))
         step.bound, step.tflops, step.is_on_cpu = "host", None, True
+    for part in (*step.breakdown, *step.profiled_breakdown, *step.critical_path):
+        part.meaning = evidence.hardware.platform.translate(part.meaning)
     return step
 
 

@@ -25,6 +25,8 @@ UNMEASURED = Slowdown("this profiler", 1.0, 1.0, 1.7)
 
 def slowdown_of(profile: Profile) -> Slowdown:
     ranges = profile.ranges
+    if not len(profile.calls):
+        return UNMEASURED
     if (ranges.kind == RangeKind.FRAME).any():
         return STACKS
     if (ranges.inputs != ABSENT).any():
@@ -33,4 +35,4 @@ def slowdown_of(profile: Profile) -> Slowdown:
         return OPERATORS
     if (ranges.kind == RangeKind.MODULE).any():
         return MODULE_MARKS
-    return GPU_ONLY if len(profile.calls) else UNMEASURED
+    return GPU_ONLY

@@ -1,22 +1,21 @@
 """Name the profiles that have no reader, and say how to record one that has."""
 
 import re
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from kernelscope_analysis.platforms import PLATFORMS
 from kernelscope_analysis.readers.files.source import Source
 
+_SEARCHED_BYTES = 1 << 16
 _NSIGHT = "under `nsys profile --trace=cuda,nvtx`, and give that report."
-_NEURON = (
-    "Kernelscope does not read the profiles of Trainium or Inferentia: open it with AWS's own tools. "
-    "It reads a `torch.profiler` trace that holds the device's kernels."
-)
 
 
 class _Foreign(NamedTuple):
     mark: bytes  # a pattern of the file's start
     what: str
     instead: str
+    is_chrome_trace: bool = False  # which the reader of PyTorch's traces would take for its own
 
 
 _PROFILES = [
@@ -25,7 +24,12 @@ _PROFILES = [
         "output of Intel's unitrace",
         PLATFORMS["intel"].timeline,
     ),
-    _Foreign(rb'"name": ?"DEVICE<[^"]*>', "a timeline of Intel's unitrace", PLATFORMS["intel"].timeline),
+    _Foreign(
+        rb'"name": ?"(RANK \d+ )?(HOST|DEVICE)<[^"]*>',
+        "a timeline of Intel's unitrace",
+        PLATFORMS["intel"].timeline,
+        True,
+    ),
     _Foreign(
         rb'\A\s*\[\s*\{\s*"count"\s*:\s*\d+\s*\}\s*,\s*\{[^{}]*"averageMs"',
         "a layer profile of TensorRT's trtexec, which times layers and not kernels",
@@ -37,9 +41,13 @@ _PROFILES = [
         rb'\A\s*\[\s*\{\s*"cat"\s*:\s*"(Session|Node)"',
         "a profile of ONNX Runtime, which times the graph's nodes on the host",
         "Run the program under its GPU's profiler: `kernelscope record -- COMMAND` chooses it.",
+        is_chrome_trace=True,
     ),
-    _Foreign(rb'"(tensor_engine_active_time\w*|neff_header|neff_node)"', "a profile of AWS Neuron", _NEURON),
-    _Foreign(rb"(?s)\A\x08.{0,4096}nrt_(execute|load|init)", "a system trace of AWS Neuron", _NEURON),
+    _Foreign(
+        rb'tensor_engine_active_time\w*"?[:\s]+[\d.]',
+        "a summary of AWS Neuron's profiler, which has no kernels' times",
+        "Of Trainium and Inferentia, only a `torch.profiler` trace that holds kernels can be read.",
+    ),
     _Foreign(
         rb"Self CPU %[ ,;\t|]+Self CPU[ ,;\t|]+CPU total %",
         "a `key_averages` table of PyTorch's profiler, which has no timeline and cuts its names short",
@@ -48,10 +56,13 @@ _PROFILES = [
 ]
 
 
-def reason(source: Source, among_json: bool = False) -> str | None:
-    """Return the message for a known profile of another tool. Some are Chrome traces, which a reader would take."""
-    if among_json and not source.is_json:
-        return None
-    start = source.head[:65536]
-    found = next((each for each in _PROFILES if re.search(each.mark, start)), None)
-    return found and f"{source.name} is {found.what}. {found.instead}"
+def is_chrome_trace(source: Source) -> bool:
+    return source.is_json and any(each.is_chrome_trace for each in _matching(source))
+
+
+def reason(source: Source) -> str | None:
+    return next((f"{source.name} is {each.what}. {each.instead}" for each in _matching(source)), None)
+
+
+def _matching(source: Source) -> Iterator[_Foreign]:
+    return (each for each in _PROFILES if re.search(each.mark, source.head[:_SEARCHED_BYTES]))

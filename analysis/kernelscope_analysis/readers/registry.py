@@ -96,7 +96,7 @@ def is_profile(source: Source) -> bool:
 def _opened(source: Source) -> Iterator[tuple[Sequence[Reader[Any]], Source | Database]]:
     try:
         if not is_database(source):
-            yield () if foreign.reason(source, among_json=True) else FILE_READERS, source
+            yield () if foreign.is_chrome_trace(source) else FILE_READERS, source
             return
         with open_database(source) as database:
             yield DATABASE_READERS, database

@@ -74,8 +74,9 @@ def test_a_scope_of_several_kernels_gives_its_flops_to_none(tmp_path):
         (lambda: recorded("formats/key_averages.txt.xz"), "key_averages", "export_chrome_trace"),
         (lambda: shared("field/accelerators/resnet_a100_fp16.profile.json").read_bytes(), "trtexec", "nsys"),
         (lambda: shared("field/accelerators/unitrace_torch_matmul_summary.txt").read_bytes(), "unitrace", "XPU"),
+        (lambda: '{"traceEvents": [{"ph": "M", "args": {"name": "RANK 0 HOST<node>"}}]}', "unitrace", "XPU"),
         (lambda: '[{"startEnqMs": 0.1, "startComputeMs": 0.2}]', "trtexec", "nsys"),
-        (lambda: '{"summary": [{"tensor_engine_active_time": 0.1}]}', "Neuron", "AWS"),
+        (lambda: '{"summary": [{"tensor_engine_active_time": 0.1}]}', "Neuron", "torch.profiler"),
         (lambda: packets(*perfetto_slice("gfx", "draw", 1, 0, 9)), "Perfetto", "rocprofv3"),
     ],
 )

@@ -29,8 +29,8 @@ class ReportTools:
         self._client, self._runs = client, RunLoader(client)
 
     def analyze(self, call: ToolCall, run: Run, step_ms: StepMs = None) -> str:
-        """A profile's one bottleneck, the remedy, the predicted gain and the hottest kernels. It reads PyTorch and JAX
-        traces, Nsight Systems, Nsight Compute and rocprof output, and Kernelscope's bundles."""
+        """A profile's one bottleneck, the remedy, the predicted gain and the hottest kernels. It reads the profiles of
+        PyTorch, JAX, Proton, Nsight Systems, Nsight Compute, rocprof and Ascend, and Kernelscope's bundles."""
         return run_brief(self._runs.find(run, call.progress, step_ms).report).to_markdown()
 
     def kernel(self, call: ToolCall, run: Run, kernel: Kernel = 1, step_ms: StepMs = None) -> str:

@@ -7,10 +7,12 @@ from functools import wraps
 
 from django import template
 from django.utils import timezone
+from django.utils.text import capfirst
 from django.utils.timesince import timesince
 
 from kernelscope_analysis import formatting
 from kernelscope_analysis.kinds import KINDS
+from kernelscope_analysis.report import Hardware
 from kernelscope_analysis.report.step import BOUND_LABELS
 
 register = template.Library()
@@ -87,6 +89,12 @@ def cause_label(cause: str) -> str:
 @register.filter
 def bound_label(bound: str) -> str:
     return BOUND_LABELS.get(bound, UNKNOWN)
+
+
+@register.filter
+def translated(label: str, hardware: Hardware) -> str:
+    """Return a label in the platform's words, such as "TPU time" for "GPU time"."""
+    return capfirst(hardware.platform.translate(label))
 
 
 @register.filter

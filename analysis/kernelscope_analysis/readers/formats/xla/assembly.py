@@ -75,6 +75,7 @@ class Assembly:
         profiles = []
         for device in np.unique(gpu.device[gpu.work == Work.KERNEL]).tolist():
             own = gpu.take(gpu.device == device)
+            own = own.take(np.lexsort((own.duration_ns, own.start_ns)))  # an op of no length may share a start
             kept = is_shared | np.isin(ids, own.call)
             profile = replace(whole, gpu=own, calls=calls.take(kept), warnings=list(whole.warnings))
             profile.devices = {device: whole.devices[device]} if device in whole.devices else {}

@@ -47,7 +47,7 @@ def read(source: Source) -> list[Profile]:
             assembly.add(line, [Event(e.name, at, ns, e.args) for e, (at, ns) in zip(own, times, strict=True)])
             count += len(own)
     assembly.profile.warnings += stream.warnings
-    if count == MAX_EVENTS:
+    if MAX_EVENTS <= count <= 1.001 * MAX_EVENTS:  # it may keep a few more that start at the same time
         assembly.profile.warnings.append(
             f"{source.name} holds only the first {MAX_EVENTS:,} events. Give the `.xplane.pb` file that lies beside it."
         )
