@@ -28,6 +28,7 @@ _NO_HISTORY = (
     "Record with `kernelscope.profile(memory=True)` or `kernelscope record --memory`."
 )
 _NO_STEP = "No forward pass was found in the history, so there are no predictions. It needs a step, with Python stacks."
+_SERVING = "There are no predictions for a serving run, whose KV cache decides how many requests fit."
 _FAILED_EARLY = (
     "No step finished, so every peak here is the least that the step needs: the rest of it, and any gradients and "
     "optimizer state that were still to come, are not counted. Record a smaller batch to find the largest that fits."
@@ -51,7 +52,8 @@ def describe_memory(
     if not (usages := memory_usages(evidence) if evidence else find_usages(profiles[0], None)):
         return None
     usage, snapshots = usages[0], sorted((each for each in usages if each.snapshot), key=_order)
-    history, step = usage.history, step_of(usage)
+    is_serving = bool(evidence and evidence.serving)
+    history, step = usage.history, None if is_serving else step_of(usage)
     world_size = max(len({each.snapshot.source for each in snapshots if each.snapshot}), profiles[0].world_size or 1)
     dtype = history.parameter_dtype or (from_trace.parameter_dtype(traced) if traced else None)
     program = Program(usage, step, world_size, dtype) if step else None
@@ -72,7 +74,7 @@ def describe_memory(
         allocated_bytes=history.allocated[events].tolist(),
         reserved_bytes=[] if history.reserved is None else history.reserved[events].tolist(),
         series=breakdown.series(usage, events),
-        notes=_notes(diagnosis),
+        notes=[_SERVING] if is_serving else _notes(diagnosis),
         at_peak=breakdown.by_category(usage),
         by_module=breakdown.by_module(usage),
         by_source=breakdown.by_source(usage),
@@ -89,6 +91,8 @@ def describe_memory(
     if step:
         batches = {"double_batch": step.tensors.at_batch(2), "half_batch": step.tensors.at_batch(0.5)}
         memory.step_peak_range = (min([*usage.step_peaks, diagnosis.needed_bytes]), diagnosis.needed_bytes)
+        memory.at_steady_peak = breakdown.by_category(steady := usage.at_steady_peak())
+        memory.places_at_steady_peak = breakdown.by_module(steady) or breakdown.by_source(steady)
         memory.predicted_peak_bytes = {key: each.peak() for key, each in (batches | diagnosis.fixed).items()}
         memory.largest_batch = _batch_limits(diagnosis, device, memory.batch) if step.is_whole else []
     priced = [*advice.findings, *advice.minor, *advice.options]

@@ -13,6 +13,7 @@ SUBJECT = "Peak memory"  # begins the headline of a verdict that memory decides
 THRESHOLD = 0.05
 MIN_BYTES = 64 * 10**6  # a library's workspace, which comes and goes with versions and streams, takes 32 MiB
 MIN_HOLDER_SHARE, MAX_HOLDERS = 0.1, 4  # of the change
+UNEVEN = "The steps' peaks vary, and those of the two sides overlap, so the change in memory does not count."
 WHERE_TO_LOOK = "Look at what now holds more of the peak. The run's Memory tab has the source lines and the fixes."
 
 
@@ -20,13 +21,14 @@ def peak_memory(memory: Memory | None) -> PeakMemory | None:
     """Return the steady steps' peaks. A moment's state, as in a snapshot without history, is no peak."""
     if not (memory and memory.step_peak_range):
         return None
+    lowest, highest = memory.step_peak_range
     places: dict[str, int] = {}
-    for each in (shares := memory.by_module or memory.by_source):
+    for each in (shares := memory.places_at_steady_peak):
         label = re.sub(r"\(\d+\):", ":", each.label)  # lines move from one commit to the next
         places[label] = places.get(label, 0) + each.bytes
     return PeakMemory(
-        range=memory.step_peak_range,
-        categories={each.label: each.bytes for each in memory.at_peak},
+        range=(highest if memory.out_of_memory else lowest, highest),  # one step that fails is enough
+        categories={each.label: each.bytes for each in memory.at_steady_peak},
         places={label: held for label, held in places.items() if not label.startswith("(")},
         unlisted_bytes=shares[-1].bytes if len(shares) == MAX_ROWS else 0,
     )
@@ -45,12 +47,14 @@ def add_memory(result: Comparison, baselines: Sequence[Digest], run: Digest, may
     change = result.memory = MemoryChange(before_bytes=before, bytes=after, has_risen=has_risen and may_judge)
     if _is_above(max(before, after), min(before, after)):
         change.categories = _holders(usual.categories, now.categories, (0, 0), after - before)
-        if usual.places and now.places:
+        if usual.places.keys() & now.places.keys():  # or else the two name their places in different ways
             floors = (usual.unlisted_bytes, now.unlisted_bytes)
             change.places = _holders(usual.places, now.places, floors, after - before)
     sentence = f"{SUBJECT} {_how_much(before, after)}."
     if not may_judge:
         return result
+    if change.categories and not (has_risen or has_fallen):
+        result.notes.append(UNEVEN)
     if result.verdict != "regression" and (has_risen or (has_fallen and result.verdict != "improvement")):
         result.verdict, change.is_decisive = "regression" if has_risen else "improvement", True
         result.headline, result.fix = f"{sentence} {result.headline}".strip(), WHERE_TO_LOOK if has_risen else None

@@ -10,7 +10,7 @@ from kernelscope_analysis.memory.categories import Category
 from kernelscope_analysis.memory.history import Phase, bytes_in_use
 from kernelscope_analysis.memory.usage import Usage
 from kernelscope_analysis.metrics.grouping import groups
-from kernelscope_analysis.profile import Ints
+from kernelscope_analysis.profile import ABSENT, Ints
 from kernelscope_analysis.report.memory import LiveTensor, MemorySeries, MemoryShare
 
 MAX_ROWS = 12
@@ -33,7 +33,7 @@ def largest(usage: Usage) -> list[LiveTensor]:
     """Return the largest tensors. Those of one size from one site, as in each layer, are listed once."""
     history, table = usage.history, usage.history.allocations
     # Memory that a trace does not list has no address, and is no one tensor.
-    rows = np.flatnonzero(history.live_at(usage.peak_event) & (table.address >= 0))
+    rows = np.flatnonzero(history.live_at(usage.peak_event) & (table.address != ABSENT))
     own_label = np.where(np.isin(np.arange(len(table)), list(history.labels)), table.address, 0)
     alike = sorted(
         groups(rows, table.bytes, table.site, usage.category, own_label), key=lambda same: -table.bytes[same[0]]

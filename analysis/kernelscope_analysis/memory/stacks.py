@@ -10,7 +10,10 @@ from kernelscope_analysis.snapshot import Frame
 
 # A thread that Python started has one of these outermost. The autograd engine's threads have no frames of their own.
 _THREAD_STARTS = {"<module>", "_run_module_as_main", "_bootstrap"}
-_LIBRARY = re.compile(r"(^|/)(torch|triton|torchinductor_[^/]*)/|(^|/)(contextlib|threading|runpy)\.py$|^<frozen")
+_LIBRARY = re.compile(
+    r"(^|/)(torch|triton|torchinductor_[^/]*|kernelscope/(harness|collection))/"
+    r"|(^|/)(contextlib|threading|runpy)\.py$|^<frozen"
+)
 _INSTALLED = re.compile(r"^.*/(site|dist)-packages/")
 _MODULE_CALL = "_call_impl"
 

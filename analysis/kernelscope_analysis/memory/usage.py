@@ -73,6 +73,14 @@ class Usage:
     def step_peaks(self) -> list[int]:
         return [int(self.history.allocated[first:last].max()) for first, last in self.steady_steps]
 
+    def at_steady_peak(self) -> "Usage":
+        """Return the usage with its peak in a steady step. Warm-up may peak higher, as when cuDNN tries algorithms."""
+        if self.history.failure or max(self.step_peaks, default=self.peak_bytes) == self.peak_bytes:
+            return self
+        steady, (first, last) = replace(self), self.steady_steps[int(np.argmax(self.step_peaks))]
+        steady.peak_event = first + int(np.argmax(self.history.allocated[first:last]))
+        return steady
+
     def phase_at(self, event: int) -> Phase:
         """Return the phase of the latest allocation."""
         table = self.history.allocations

@@ -36,6 +36,15 @@ def test_snapshots_alone_can_be_compared():
     ]
 
 
+def test_running_out_is_a_regression_though_the_earlier_steps_were_as_usual():
+    assert compare(run(1000), analysis_of(job().fail(5000 * MB).snapshot())).verdict == "regression"
+
+
+def test_a_peak_in_the_first_step_neither_counts_nor_hides_the_holder():
+    warmed = Job().step(activations=9000 * MB).step().step()
+    assert causes(compare(analysis_of(warmed.snapshot()), run(1600))).startswith("Activations +600 MB.")
+
+
 def test_one_long_batch_among_usual_ones_is_no_rise():
     uneven = Job().step().step().step(activations=2000 * MB).step()
     assert compare(run(1000), analysis_of(uneven.snapshot())).verdict == "unchanged"

@@ -28,7 +28,9 @@ def any_of(kind):
             return TEXT
         if getattr(annotation, "__origin__", None) is list:
             return st.builds(lambda item, count: [item] * count, any_of(annotation.__args__[0]), st.integers(0, 60))
-        return st.integers(0, 10**6) if annotation is int else st.floats()
+        if annotation is bool:
+            return st.booleans()
+        return st.integers(0, 10**6) if annotation in (int, int | None) else st.floats()
 
     fields = {field.name: values(field.type) for field in msgspec.structs.fields(kind)}
     return st.builds(kind, **fields | ({"path": st.just("/runs/7/")} if "path" in fields else {}))
