@@ -13,7 +13,7 @@ parser.add_argument("--steps", type=int, default=5000)
 parser.add_argument("--tiny", action="store_true")
 args = parser.parse_args()
 device = "cuda" if torch.cuda.is_available() else "cpu"
-layers, width, heads, length, vocabulary, batch = (1, 32, 2, 16, 65, 4) if args.tiny else (4, 384, 6, 512, 8191, 16)
+layers, width, heads, length, vocabulary, batch = (1, 32, 2, 16, 65, 4) if args.tiny else (4, 384, 6, 512, 8191, 8)
 
 
 class Block(nn.Module):

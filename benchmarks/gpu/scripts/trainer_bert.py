@@ -20,7 +20,11 @@ class Log(TrainerCallback):
 
 
 config = BertConfig(
-    num_hidden_layers=layers, hidden_size=width, num_attention_heads=width // 64, intermediate_size=4 * width
+    num_hidden_layers=layers,
+    hidden_size=width,
+    num_attention_heads=width // 64,
+    intermediate_size=4 * width,
+    problem_type="single_label_classification",
 )
 model = BertForSequenceClassification(config)
 sentences = [{"input_ids": tokens, "labels": int(tokens[0]) % 2} for tokens in torch.randint(30_000, (20_000, length))]

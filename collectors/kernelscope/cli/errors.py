@@ -1,3 +1,4 @@
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -23,6 +24,11 @@ def as_bad_input(*kinds: type[Exception], prefix: str = "") -> Iterator[None]:
         yield
     except kinds as error:
         raise BadInput(f"{prefix}{error}") from error
+
+
+def require_program(name: str) -> None:
+    if not shutil.which(name):
+        raise BadInput(f"{name} cannot be run: there is no such program, or it is not executable.")
 
 
 def make_folder(folder: Path) -> None:

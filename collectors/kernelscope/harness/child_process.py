@@ -66,7 +66,7 @@ class ChildProcess:
     ) -> None:
         """Starts `python` in the sandbox, where the `Service` named "module:Class" is made for the file at `path`."""
         self.sandbox, self._log, self._cancelled = sandbox, log, cancelled
-        self._last_output = ""
+        self.last_output = ""
         self.is_suspended = False  # while a `TimingLock` keeps it stopped, a request does not time out
         self._paused: list[psutil.Process] = []
         # A socket, unlike a pipe, cannot be opened again through /proc.
@@ -74,12 +74,15 @@ class ChildProcess:
         self._socket.settimeout(POLL_SECONDS)
         self._channel = RpcChannel(self._socket, self._check_deadline)
         with theirs:
-            command: list[str | Path] = [python, "-B", "-u", "-c", BOOTSTRAP, PACKAGE_FOLDER, service, path]
+            command = self.command(service, path, python)
             self.process = sandbox.popen(
                 command, stdin=theirs, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, bufsize=0
             )
         self._listener = threading.Thread(target=self._listen, args=[sandbox.limits.output_bytes], daemon=True)
         self._listener.start()
+
+    def command(self, service: str, path: Path, python: str) -> Sequence[str | Path]:
+        return [python, "-B", "-u", "-c", BOOTSTRAP, PACKAGE_FOLDER, service, path]
 
     def request(
         self,
@@ -148,7 +151,7 @@ class ChildProcess:
             self.process.wait(2)
         self._listener.join(1)
         cause = self.process.failure or "It ended without an answer."
-        last_lines = "\n".join(self._last_output.strip().splitlines()[-3:])
+        last_lines = "\n".join(self.last_output.strip().splitlines()[-3:])
         return f"{cause} Its last output: {last_lines}" if last_lines else cause
 
     def _listen(self, max_bytes: int) -> None:
@@ -157,7 +160,7 @@ class ChildProcess:
         with self.process.stdout as output:
             while chunk := output.read(1 << 16):
                 text = decoder.decode(chunk)
-                self._last_output = (self._last_output + text)[-MESSAGE_CHARACTERS:]
+                self.last_output = (self.last_output + text)[-MESSAGE_CHARACTERS:]
                 if (length := length + len(chunk)) <= max_bytes and self._log:
                     self._log(text)
 

@@ -1,5 +1,6 @@
-"""Applies fixes to a model in a task file's form, and measures them.
+"""Applies fixes to a script, or to a model in a task file's form, and measures them.
 
+>>> optimize(Script(["python", "train.py"])).code.patch
 >>> try_fixes("model.py", only=["channels_last"]).trials[0].measured_speedup
 >>> optimize("model.py", mode="training", budget=120).script
 
@@ -11,12 +12,13 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from kernelscope.trials.optimization import optimize
+    from kernelscope.trials.scripts import Script
     from kernelscope.trials.single_fixes import try_fixes
     from kernelscope.trials.sweep import batch_sweep
 
-__all__ = ["batch_sweep", "optimize", "try_fixes"]
+__all__ = ["Script", "batch_sweep", "optimize", "try_fixes"]
 
-_MODULES = {"batch_sweep": "sweep", "optimize": "optimization", "try_fixes": "single_fixes"}
+_MODULES = {"Script": "scripts", "batch_sweep": "sweep", "optimize": "optimization", "try_fixes": "single_fixes"}
 
 
 def __getattr__(name: str) -> Any:

@@ -1,26 +1,21 @@
 """Has the original and a fixed model take the same steps, and compares what comes out."""
 
-import os
 import random
+from concurrent.futures import Future
 from functools import cached_property
-
-from msgspec import Struct
 
 from kernelscope.harness.task import TaskError
 from kernelscope.trials import comparison
 from kernelscope.trials.comparison import OutputCheck, Run
-from kernelscope.trials.pool import VariantPool, as_task_error
+from kernelscope.trials.pool import ModelInfo, VariantPool, as_task_error
+from kernelscope.trials.scripts import ScriptPool
 from kernelscope.trials.timing import Fixes
 
 STEPS = 3
-# What several processes may need while they warm up side by side: of the GPU's memory each, and cores in all.
-MAX_PEAK_MEMORY, MIN_CORES = 0.15, 4
-
-
-class ModelInfo(Struct):
-    is_random: bool
-    types: list[str]
-    peak_memory_share: float = 0
+NOT_REPEATABLE = (
+    "Two runs of it differ, though Python's, NumPy's and PyTorch's generators had the same seeds, so no fix could be "
+    "checked. Give a fixed seed to each generator that it makes, and take none from the clock or from `os.urandom`."
+)
 
 
 class Checker:
@@ -47,7 +42,7 @@ class Checker:
 
     def prepare(self, *contenders: Fixes) -> None:
         """Starts these variants ahead of their turn, if there are enough cores and GPU memory."""
-        if self._model.peak_memory_share < MAX_PEAK_MEMORY and (os.cpu_count() or 1) >= MIN_CORES:
+        if self._model.leaves_room:
             self.pool.prepare(*contenders)
 
     def check(self, fixes: Fixes) -> OutputCheck:
@@ -78,3 +73,41 @@ class Checker:
     def _samples(self) -> list[Run]:
         with as_task_error():
             return self.pool.running(()).observe("sample", seeds=self._seeds[0])[0]
+
+
+class ScriptChecker(Checker):
+    """A script cannot go back, so each variant's first steps are compared. The original runs again only on a fault."""
+
+    pool: ScriptPool
+
+    def __init__(self, pool: ScriptPool) -> None:
+        self.pool, self._original, self._model = pool, pool.first_steps(()), pool.info
+        self._reruns: dict[float, Future[list[Run]]] = {}  # by perturbation
+        if self._model.is_random:
+            pool.notes.append("Dropout was off while results were compared, and on while steps were timed.")
+
+    def check(self, fixes: Fixes) -> OutputCheck:
+        tolerance, actual = comparison.tolerance_for(self._model.types, fixes), self.pool.first_steps(fixes)
+        if not (verdict := self._compare(self._original, actual, tolerance)).fault:
+            return verdict
+        perturbed, again = self._rerun(tolerance / comparison.ROUNDINGS, 0)
+        repeat = self._compare(self._original, again, comparison.tolerance_for(self._model.types, ()))
+        # A GPU's backward pass often sums in no fixed order, which moves gradients slightly.
+        if repeat.fault and (not repeat.is_slight or (repeat.error or 0) > tolerance):
+            raise TaskError(f"{NOT_REPEATABLE} {repeat.fault}")
+        return self._compare(perturbed, actual, tolerance)
+
+    def _compare(self, perturbed: list[Run], actual: list[Run], tolerance: float) -> OutputCheck:
+        verdict = OutputCheck("It took other steps than the original.")
+        for runs in zip(self._original, perturbed, actual, strict=False):
+            if not (verdict := comparison.compare(*runs, tolerance)).is_slight:
+                break
+        return verdict
+
+    def _rerun(self, *perturbations: float) -> list[list[Run]]:
+        with as_task_error():
+            for size in (size for size in perturbations if size not in self._reruns):
+                self._reruns[size] = self.pool.rerun_original(size)
+                if not self._model.leaves_room:
+                    self._reruns[size].result()
+            return [self._reruns[size].result() for size in perturbations]

@@ -4,18 +4,20 @@ import math
 from collections.abc import Sequence
 
 from kernelscope.harness.child_process import ChildDied, ChildError
-from kernelscope.trials.checker import Checker
+from kernelscope.trials.checker import Checker, ScriptChecker
 from kernelscope.trials.pool import DoesNotApply, Profiled, VariantPool
 from kernelscope.trials.predictions import Gains, predict
 from kernelscope.trials.registry import Fix, in_order
 from kernelscope.trials.result import Trial
+from kernelscope.trials.scripts import ScriptPool
 from kernelscope.trials.timing import Fixes, StepTimes
 from kernelscope_analysis import Report
 
 
 def study_original(pool: VariantPool) -> tuple[Checker, Profiled]:
     pool.progress("Running the original", 0)
-    checker, original = Checker(pool), pool.profile((), "original")
+    checker = ScriptChecker(pool) if isinstance(pool, ScriptPool) else Checker(pool)
+    original = pool.profile((), "original")
     if original.failure:
         pool.notes.append(f"Nothing is predicted. {original.failure}")
     return checker, original
@@ -25,7 +27,11 @@ def why_not(fix: Fix, pool: VariantPool) -> str | None:
     """Returns why the fix cannot apply, if that is known without starting a process."""
     if fix.needs_gpu and pool.device.kind != "cuda":
         return "It needs a GPU."
-    return "Inference has no optimizer." if fix.training_only and pool.mode != "training" else None
+    if fix.scripts_only and not pool.is_script:
+        return "It is for scripts."
+    if fix.training_only and pool.mode != "training":
+        return "It is for training."
+    return pool.refusals.get(fix.name)
 
 
 def attempt(
@@ -57,7 +63,7 @@ def attempt(
 
 
 def _measure(checker: Checker, trial: Trial, before: Fixes, after: Fixes) -> StepTimes | None:
-    checker.prepare((), before)
+    checker.prepare(before)
     checker.pool.start(after)
     verdict = checker.check(after)
     trial.correct, trial.error, trial.reason = not verdict.fault, verdict.error, verdict.fault or verdict.remark
@@ -65,6 +71,7 @@ def _measure(checker: Checker, trial: Trial, before: Fixes, after: Fixes) -> Ste
         trial.state = "wrong"
         return None
     checker.pool.stop.deadline = math.inf  # the timing is short, and cutting it would waste all the rest
-    times = checker.pool.time(before, after, over=before)
+    code, times = checker.pool.code(after), checker.pool.time(after, over=before)
+    trial.code = code
     times.fill(trial, after, over=before)
     return times

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Unpack
 
-from msgspec.structs import asdict
+from msgspec.structs import asdict, replace
 
 from kernelscope.harness.child_process import Cancelled, ChildDied, ChildError
 from kernelscope.trials.measurement import attempt, study_original, why_not
@@ -15,7 +15,8 @@ from kernelscope.trials.predictions import Gains, gains_behind_a_graph
 from kernelscope.trials.ranking import next_fix
 from kernelscope.trials.registry import COMPILE_GRAPHS, FIXES, Fix, in_order
 from kernelscope.trials.result import FixAttempt, Optimization, Trial
-from kernelscope.trials.script import script_for
+from kernelscope.trials.scripts import Script, open_pool
+from kernelscope.trials.task_script import script_for
 from kernelscope.trials.timing import Fixes, StepTimes
 
 BUDGET_SECONDS = 300
@@ -24,7 +25,7 @@ MAX_IDLE_MEMORY = 0.1  # of the GPU's; a baseline that holds more is started aga
 
 
 def optimize(
-    model: Path | str,
+    model: Path | str | Script,
     *,
     budget: float = BUDGET_SECONDS,
     allow_numerics: bool = False,
@@ -32,8 +33,8 @@ def optimize(
     on_trial: Callable[[FixAttempt], None] | None = None,
     **options: Unpack[TrialOptions],
 ) -> Optimization:
-    """Stacks fixes on a model. `past_gains` is the usual speedup by fix, which helps to order the attempts."""
-    with VariantPool(model, **options) as pool:
+    """Stacks fixes on a model or a script. `past_gains`, the usual speedup by fix, helps to order the attempts."""
+    with open_pool(model, **options) as pool:
         return FixSearch(pool, budget, on_trial).run(allow_numerics, past_gains or {})
 
 
@@ -49,16 +50,24 @@ class FixSearch:
 
     def run(self, allow_numerics: bool, past_gains: Mapping[str, float]) -> Optimization:
         pool = self._pool
-        self._checker, original = study_original(pool)
-        self._report = self._first_report = original.report
+        self._checker, self._original = study_original(pool)
+        self._report = self._first_report = self._original.report
         self._checker.prepare(*((fix.name,) for fix in self._pending))
-        fixes = [
-            fix for fix in FIXES.values() if not why_not(fix, pool) and (allow_numerics or not fix.changes_numerics)
-        ]
+        return self.go_on(self._budget, allow_numerics, past_gains)
+
+    def go_on(self, budget: float, allow_numerics: bool, past_gains: Mapping[str, float]) -> Optimization:
+        """Searches on from the fixes that are kept, until `budget` seconds after the first search began."""
+        pool, self._budget = self._pool, budget
+        allowed = [fix for fix in FIXES.values() if allow_numerics or not fix.changes_numerics]
+        compiling = ["torch_compile", *["cuda_graphs"] * pool.is_script]  # a script's graphs are torch.compile's
         while True:
+            is_compiled = any(name in self._kept for name in compiling)
+            fixes = [
+                fix for fix in allowed if not (why_not(fix, pool) or (is_compiled and fix.name == "torch_compile"))
+            ]
             self._try_baselines([fix for fix in self._pending if not pool.is_warming((fix.name,))])
             gains = gains_behind_a_graph([each.fix for each in self._attempts if each.kept], pool.scenarios)
-            if not (choice := next_fix(fixes, self._attempts, self._report, past_gains, gains)):
+            if not (choice := next_fix(fixes, self._attempts, self._report, past_gains, gains, compiling)):
                 break
             if self._seconds > self._budget or not self._try_on_top(choice, gains):
                 break
@@ -68,7 +77,13 @@ class FixSearch:
             tried = {each.fix for each in self._attempts if not (each.is_baseline and self._kept)}
             untouched = [fix.title for fix in fixes if fix.name not in tried]
             pool.notes.append("The budget ran out." + f" Not tried: {', '.join(untouched)}." * bool(untouched))
-        return self._conclude(original.bundle)
+        result = self._conclude(self._original.bundle)
+        refused = [
+            fix for fix in allowed if fix.name in pool.refusals and why_not(fix, pool) == pool.refusals[fix.name]
+        ]
+        for fix in refused:
+            result.attempts.append(FixAttempt(**asdict(attempt(self._checker, fix, self._first_report)[0])))
+        return result
 
     @property
     def _pending(self) -> list[Fix]:
@@ -142,16 +157,18 @@ class FixSearch:
         """The timings that chose a fix flatter it, so the winner is picked and measured on new ones."""
         pool = self._pool
         pool.progress("Confirming the best", 0.95)
+        self._checker.prepare((), *self._plain, self._kept)
         finalists = [fixes for fixes in dict.fromkeys([*self._plain, self._kept]) if fixes and self._can_run(fixes)]
         with as_task_error():
             times = pool.time(*finalists)
         best = min((fixes for fixes in finalists if times.is_faster(fixes)), key=times.step_ms, default=())
+        attempts = [replace(each) for each in self._attempts]
         if best != self._kept:
             if self._kept:
                 pool.notes.append(
                     f"On fresh timings, what was kept did not beat {'plain torch.compile' if best else 'the original'}."
                 )
-            for each in self._attempts:
+            for each in attempts:
                 each.kept = each.is_baseline and (each.fix,) == best
                 if each.state == "measured" and not each.on_top_of and (each.fix,) in times.ms:
                     times.fill(each, (each.fix,))  # its figures must be those that decided
@@ -161,8 +178,8 @@ class FixSearch:
         result = Optimization(
             device=pool.device.name,
             mode=pool.mode,
-            notes=pool.notes,
-            attempts=self._attempts,
+            notes=list(pool.notes),
+            attempts=attempts,
             fixes=list(best),
             speedup=speedup.value,
             speedup_range=(speedup.low, speedup.high),
@@ -174,7 +191,9 @@ class FixSearch:
             script="",
             bundle=bundle,
         )
-        result.script = script_for(result, pool.path.name)
+        tried = (each for each in self._attempts if each.code and in_order([*each.on_top_of, each.fix]) == best)
+        result.code = next((each.code for each in tried), None)
+        result.script = "" if pool.is_script else script_for(result, pool.path.name)
         return result
 
     def _can_run(self, fixes: Fixes) -> bool:

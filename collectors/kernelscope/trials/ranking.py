@@ -1,7 +1,7 @@
 """Which fix Optimize tries next."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 from kernelscope.trials.predictions import Gains, Prediction, predict
 from kernelscope.trials.registry import Fix
@@ -17,6 +17,7 @@ def next_fix(
     report: Report | None,
     past_gains: Mapping[str, float],
     gains: Gains | None = None,
+    compiling: Collection[str] = ("torch_compile",),
 ) -> Fix | None:
     """Chooses the next fix. `report` is of the model with the attempts that were kept."""
     kept = {each.fix for each in attempts if each.kept}
@@ -31,7 +32,7 @@ def next_fix(
         return has_changed and max(finding.speedup if finding else 0, earlier[0].measured_speedup or 0) >= MIN_GAIN
 
     promises = {fix: _promise(fix, predictions[fix], report, past_gains) for fix in fixes if is_open(fix)}
-    quick = [fix for fix, (gain, _) in promises.items() if gain >= WORTH_GOING_FIRST and fix.name != "torch_compile"]
+    quick = [fix for fix, (gain, _) in promises.items() if gain >= WORTH_GOING_FIRST and fix.name not in compiling]
     return max(quick or promises, key=lambda fix: promises[fix], default=None)
 
 

@@ -13,11 +13,14 @@ class Fix:
     changes_numerics: bool = False  # beyond the order of sums
     needs_gpu: bool = False
     training_only: bool = False
+    scripts_only: bool = False  # a task has no loader, and its file decides on checkpointing
 
 
 # In the order in which they compose: the weights and settings, then what wraps the forward pass, then what traces it,
 # and last what captures all of that.
 _FIXES = [
+    Fix("loader_workers", "Loader workers", ("input_stall",), None, scripts_only=True),
+    Fix("no_checkpointing", "No checkpointing", ("recomputation",), None, training_only=True, scripts_only=True),
     Fix("pad_linear", "Padded linear layers", ("misaligned_gemm",), "matmul"),
     Fix("channels_last", "Channels-last", ("memory_layout",), "convolution"),
     Fix("fused_optimizer", "Fused optimizer", ("unfused_optimizer",), "optimizer", training_only=True),

@@ -25,6 +25,18 @@ def is_beyond_noise(speedup: float, interval_low: float) -> bool:
     return interval_low > 1 and speedup >= MIN_GAIN
 
 
+class Code(msgspec.Struct, kw_only=True):
+    """This is how to keep the fixes."""
+
+    lines: list[str]  # as they were run, with the model called `model`
+    patch: str = ""  # a script's unified diff, if each change has a place in the user's own files
+    command: str = ""  # runs the unedited script with the fixes
+
+    @property
+    def text(self) -> str:
+        return "\n".join(self.lines)
+
+
 class Trial(msgspec.Struct, kw_only=True):
     fix: str
     cause: str  # the one that it answers
@@ -40,6 +52,7 @@ class Trial(msgspec.Struct, kw_only=True):
     step_ms_before: float | None = None
     step_ms: float | None = None
     bundle: str | None = None  # its profile's name in the folder of bundles
+    code: Code | None = None  # where it was measured
 
     @property
     def title(self) -> str:
@@ -86,6 +99,16 @@ class Trials(_Result, kw_only=True):
     step_ms: float | None = None  # the original's
     bundle: str | None = None  # likewise
 
+    @property
+    def best(self) -> Trial | None:
+        """Returns the fastest fix beyond the noise. One that changes numerics counts only if it was tried alone."""
+        faster = [each for each in self.trials if each.is_faster and not (each.changes_numerics and self.trials[1:])]
+        return max(faster, key=lambda each: each.measured_speedup or 0, default=None)
+
+    @property
+    def code(self) -> Code | None:
+        return self.best.code if self.best else None
+
 
 class Optimization(_Result, kw_only=True):
     """The speedups here are over the original, from fresh timings after the search."""
@@ -99,7 +122,8 @@ class Optimization(_Result, kw_only=True):
     step_ms_before: float
     step_ms: float
     seconds: float
-    script: str  # Python that reproduces the best
+    script: str  # Python that reproduces the best for a task; empty for a script
+    code: Code | None = None  # of the best
     bundle: str | None = None  # the original's profile
 
 

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -17,6 +17,7 @@ Fixes = tuple[str, ...]
 TURN_MS = 10  # short steps are repeated for this long, so that the wait at the end counts for little
 COLD_START_UP_TO_MS = 100  # a shorter step feels the caches that another process has left, so it gets a warm-up call
 SECONDS = 1.0
+MIN_ROUNDS, MIN_HURRIED_ROUNDS = 15, 10
 
 
 @dataclass(frozen=True)
@@ -41,20 +42,47 @@ class StepTimes:
         trial.step_ms_before, trial.step_ms = self.step_ms(over), self.step_ms(fixes)
 
 
-def time_steps(processes: Mapping[Fixes, VariantProcess], over: Fixes = ()) -> StepTimes:
-    """Times the processes until each speedup over `over` has an interval under 4%. The original's need not."""
-    first_ms = {fixes: _turn(process, steps=1, warmup_calls=1) for fixes, process in processes.items()}
-    samples: dict[Fixes, list[float]] = {fixes: [] for fixes in processes}
+@dataclass
+class Rounds:
+    """Times processes until each speedup over `over` has an interval under 4%. A run that broke off can go on."""
 
-    def times() -> StepTimes:
-        return StepTimes({fixes: np.array(ms) for fixes, ms in samples.items()})
+    over: Fixes
+    turn_ms: float = TURN_MS
+    is_hurried: bool = False  # steps are scarce, so it takes the fewest rounds
+    samples: list[dict[Fixes, float]] = field(default_factory=list)
 
-    rule = StoppingRule(min_rounds=15, max_rounds=200, seconds=SECONDS, overtime=4, precision=0.04, check_every=5)
-    for order in interleaved_rounds(list(samples), rule, lambda: (times().speedup(f, over) for f in samples if f)):
-        for fixes in order:
-            steps = math.ceil(TURN_MS / max(first_ms[fixes], 0.01))
-            samples[fixes].append(_turn(processes[fixes], steps, int(first_ms[fixes] < COLD_START_UP_TO_MS)))
-    return times()
+    @property
+    def count(self) -> int:
+        return len(self.samples)
+
+    @property
+    def has_enough(self) -> bool:
+        return self.count >= (MIN_HURRIED_ROUNDS if self.is_hurried else MIN_ROUNDS)
+
+    @property
+    def times(self) -> StepTimes:
+        return StepTimes({fixes: np.array([each[fixes] for each in self.samples]) for fixes in self.samples[0]})
+
+    def run(self, processes: Mapping[Fixes, VariantProcess]) -> None:
+        first_ms = {fixes: _turn(each, 1, 1) if self.turn_ms else 0 for fixes, each in processes.items()}
+        rule = StoppingRule(
+            min_rounds=MIN_ROUNDS - self.count,
+            max_rounds=200,
+            seconds=SECONDS,
+            overtime=4,
+            precision=0.04,
+            check_every=5,
+        )
+        for order in interleaved_rounds(
+            list(processes), rule, lambda: (self.times.speedup(f, self.over) for f in processes)
+        ):
+            turns = {}
+            for fixes in order:
+                steps = max(math.ceil(self.turn_ms / max(first_ms[fixes], 0.01)), 1)
+                turns[fixes] = _turn(processes[fixes], steps, int(first_ms[fixes] < COLD_START_UP_TO_MS))
+            self.samples.append(turns)
+            if self.is_hurried and self.has_enough:
+                return
 
 
 def _turn(process: VariantProcess, steps: int, warmup_calls: int) -> float:

@@ -1,11 +1,15 @@
 """Task files for the tests, and a check of fixes that needs no new process."""
 
+import math
 import textwrap
 
 import msgspec
 import numpy as np
 
 from kernelscope.trials import comparison
+from kernelscope.trials.pool import VariantPool
+from kernelscope.trials.scripts import ScriptPool
+from kernelscope.trials.timing import StepTimes
 
 SEEDS = [11, 12, 13]
 TASK = """\
@@ -36,6 +40,17 @@ def write(folder, forward, init="pass", inputs="torch.randn(4, 16)", top=""):
     init, forward = (textwrap.indent(textwrap.dedent(code).strip(), " " * 8) for code in (init, forward))
     (path := folder / "model.py").write_text(TASK.format(top=top, init=init, forward=forward, inputs=inputs))
     return path
+
+
+def give_times(monkeypatch, **factors):
+    """Makes every timing find a step of 1 ms, times the factor of each of its fixes."""
+
+    def time(pool, *contenders, over=()):
+        ms = {fixes: math.prod(factors.get(name, 1) for name in fixes) for fixes in (over, *contenders)}
+        return StepTimes({fixes: np.full(20, each) for fixes, each in ms.items()})
+
+    for pool in (VariantPool, ScriptPool):
+        monkeypatch.setattr(pool, "time", time)
 
 
 def runner(path, fixes=(), training=False, device="cpu"):

@@ -1,5 +1,6 @@
 import pytest
 
+from kernelscope.trials.fixes import load
 from kernelscope.trials.registry import EVERY_FIX, FIXES, fix_for, in_order
 from kernelscope_analysis.kinds import KINDS
 from tests.collectors.trials.models import fault, operators, runner, write
@@ -54,21 +55,20 @@ def test_a_fix_with_nothing_to_change_says_so(tmp_path, fix, reason):
 def test_tf32_knows_the_newer_switches(monkeypatch):
     import torch
 
-    from kernelscope.trials.fixes.step import NotApplicable, Step
-    from kernelscope.trials.fixes.tf32 import tf32
+    from kernelscope.trials.fixes import NotApplicable, tf32
 
     monkeypatch.setattr(torch.cuda, "get_device_capability", lambda: (9, 0))
     matmul = torch.backends.cuda.matmul
     before, matmul.fp32_precision = matmul.fp32_precision, "tf32"
     try:
         with pytest.raises(NotApplicable, match="on already"):
-            tf32(Step(torch.nn.Linear(2, 2), "cuda", training=False), [])
+            tf32.for_model(torch.nn.Linear(2, 2), None)
     finally:
         matmul.fp32_precision = before
 
 
 def test_every_fix_has_its_module_and_a_known_kind():
     for name, fix in EVERY_FIX.items():
-        assert callable(getattr(__import__(f"kernelscope.trials.fixes.{name}", fromlist=[name]), name))
+        assert {"for_model", "for_optimizer", "for_loader"} & vars(load(name)).keys()
         assert fix.kernel_kind in (None, *KINDS)
         assert all(fix_for(cause) in FIXES.values() for cause in fix.causes)

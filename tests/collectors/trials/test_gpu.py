@@ -52,5 +52,5 @@ def test_optimize_measures_both_forms_of_plain_compile(tmp_path):
     best = optimize(write(tmp_path, **EVERYTHING), device="cuda", mode="training", allow_numerics=True, budget=1800)
 
     assert best.speedup >= max(best.compile_speedup, best.compile_graphs_speedup)
-    assert {each.fix for each in best.attempts} >= FIXES.keys()
+    assert {each.fix for each in best.attempts} >= {name for name, fix in FIXES.items() if not fix.scripts_only}
     assert [each.reason for each in best.attempts if each.state in ("wrong", "failed")] == []

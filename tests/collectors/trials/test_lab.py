@@ -1,9 +1,9 @@
 import threading
-import time
 
 import psutil
 import pytest
 
+from kernelscope.harness import process_tree as tree
 from kernelscope.harness.child_process import Cancelled
 from kernelscope.harness.process_tree import process_tree
 from kernelscope.trials.pool import DoesNotApply, VariantPool
@@ -31,31 +31,34 @@ def test_prepared_processes_warm_up_side_by_side_and_keep_their_refusals(tmp_pat
 
 def test_the_budget_cuts_an_attempt_short_but_not_what_warms_up_beside_it(tmp_path):
     with VariantPool(write(tmp_path, "return x * 2"), device="cpu") as pool:
-        pool.stop.deadline = time.monotonic()
+        pool.stop.deadline = 0
         pool.prepare(())
         with pytest.raises(Cancelled):
             pool.start(("pad_linear",))
         assert pool.start(()).is_usable
 
 
-def test_a_race_pauses_the_others_and_searches_the_machine_once(tmp_path, monkeypatch):
-    searches, children, thread = [], psutil.Process.children, threading.current_thread()
+def test_a_timing_pauses_the_others_and_searches_the_machine_once(tmp_path, monkeypatch):
+    searches, search, thread = [], tree._running, threading.current_thread()
 
-    def counted(process, **options):
-        searches.extend([process] * (threading.current_thread() is thread))
-        return children(process, **options)
+    def counted():
+        searches.extend([thread] * (threading.current_thread() is thread))
+        return search()
 
     def states(process):
         return {each.status() for each in process_tree(process.process.root)}
 
     with VariantPool(write(tmp_path, "time.sleep(0.3 * os.path.exists('slow'))\nreturn x * 2"), device="cpu") as pool:
         original = pool.start(())
+        original.timeout = pool._spare.timeout = 10**6  # so that no load makes a search for compilers due
+        pool._spare.ask("ping", object)  # it has then started all its processes
         (pool._sandbox.folder / "slow").touch()
-        monkeypatch.setattr(psutil.Process, "children", counted)
+        monkeypatch.setattr(tree, "_running", counted)
         with pool._timing_lock.exclusive(original):
-            original.ask("time", float, steps=3, warmup_calls=0)
+            original.ask("time", float, steps=1, warmup_calls=0)
             assert len(searches) == 1
-            assert states(pool._spare) == {psutil.STATUS_STOPPED} != states(original)
+            wait_for(lambda: states(pool._spare) == {psutil.STATUS_STOPPED})
+            assert psutil.STATUS_STOPPED not in states(original)
 
 
 def test_a_pause_does_not_count_against_a_warm_ups_timeout(tmp_path, monkeypatch):

@@ -9,35 +9,34 @@ from click.testing import CliRunner
 
 from kernelscope.cli import kernelscope
 from kernelscope.cli.trials_terminal import print_result
-from kernelscope.trials import checker, optimize
+from kernelscope.trials import optimize, pool
 from kernelscope.trials.optimization import FixSearch
 from kernelscope.trials.ranking import next_fix
 from kernelscope.trials.registry import FIXES
 from kernelscope.trials.result import FixAttempt, Optimization
-from kernelscope.trials.script import script_for
 from kernelscope.trials.timing import StepTimes
-from tests.collectors.trials.models import write
+from tests.collectors.trials.models import give_times, write
 
 pytestmark = pytest.mark.slow
-# What each fix gains or loses is slept, so that no verdict hangs on the machine's speed.
-PAUSE = """
+TELL = """
 os.environ["TORCHINDUCTOR_VEC_ISA_OK"] = "1"  # else Inductor compiles a trial program for each instruction set
 
 @torch.compiler.disable
-def pause(model, is_compiled):
-    print("compiled:", is_compiled, "channels-last:", is_last := not model.unused.weight.is_contiguous())
-    time.sleep(0.005 + 0.02 * (2 - is_compiled - is_last) + 0.03 * (type(model.odd) is not nn.Linear))
+def tell(model, is_compiled):
+    print("compiled:", is_compiled, "channels-last:", not model.unused.weight.is_contiguous())
 """
 
 
 @pytest.fixture
-def model(tmp_path):
+def model(tmp_path, monkeypatch):
+    """Its variants run and are checked, but their times are given, so that no verdict depends on the machine."""
+    give_times(monkeypatch, channels_last=0.6, torch_compile=0.5, pad_linear=1.5)
+    monkeypatch.setattr(pool, "MIN_CORES", 1)  # so that torch.compile is prepared in the background
     init = "self.unused, self.odd = nn.Conv2d(3, 4, 3), nn.Linear(3, 3)"
-    return write(tmp_path, "y = x @ x.mT\npause(self, torch.compiler.is_compiling())\nreturn y", init, top=PAUSE)
+    return write(tmp_path, "y = x @ x.mT\ntell(self, torch.compiler.is_compiling())\nreturn y", init, top=TELL)
 
 
-def test_optimize_keeps_what_gains_and_its_script_reproduces_it(model, tmp_path, capsys, monkeypatch):
-    monkeypatch.setattr(checker, "MIN_CORES", 1)  # so that torch.compile is prepared in the background
+def test_optimize_keeps_what_gains_and_its_script_reproduces_it(model, tmp_path, capsys):
     script = tmp_path / "out" / "best.py"
 
     result = CliRunner().invoke(
@@ -47,7 +46,7 @@ def test_optimize_keeps_what_gains_and_its_script_reproduces_it(model, tmp_path,
     best = Optimization.from_json(result.stdout)
     assert result.exit_code == 0
     assert best.fixes == ["channels_last", "torch_compile"]
-    assert best.speedup > best.compile_speedup > 1
+    assert (best.speedup, best.compile_speedup) == pytest.approx((1 / 0.3, 2))
     assert [each.fix for each in best.attempts if each.is_baseline] == ["torch_compile"]
     assert {each.fix: (each.state, each.kept) for each in best.attempts if not each.is_baseline} == {
         "pad_linear": ("measured", False),
@@ -57,7 +56,8 @@ def test_optimize_keeps_what_gains_and_its_script_reproduces_it(model, tmp_path,
     }
     first, second = (each for each in best.attempts if each.kept)
     assert second.total_speedup == pytest.approx(first.measured_speedup * second.measured_speedup)
-    assert "kernelscope" not in script.read_text()
+    assert best.code.lines == ["model.to(memory_format=torch.channels_last)", "model.compile()"]
+    assert len(script.read_text().splitlines()) < 25
     lines = subprocess.run([sys.executable, script], capture_output=True, text=True, check=True).stdout.splitlines()
     assert (lines[0], lines[-2]) == ("compiled: False channels-last: False", "compiled: True channels-last: True")
     assert "ms a step before" in lines[-1]
@@ -65,8 +65,7 @@ def test_optimize_keeps_what_gains_and_its_script_reproduces_it(model, tmp_path,
     assert "with Channels-last + torch.compile" in capsys.readouterr().out
 
 
-def test_with_no_budget_left_plain_compile_still_wins(model, monkeypatch):
-    monkeypatch.setattr(checker, "MIN_CORES", 1)
+def test_with_no_budget_left_plain_compile_still_wins(model):
     best = optimize(model, device="cpu", budget=0.001)
 
     assert [(each.fix, each.is_baseline, each.kept) for each in best.attempts] == [("torch_compile", True, True)]
@@ -80,27 +79,16 @@ def test_where_fresh_timings_overturn_an_attempt_its_figures_agree_with_whether_
     compiled = ("torch_compile",)
     first, fresh = (StepTimes({(): np.ones(20), compiled: np.full(20, ms)}) for ms in (first_ms, fresh_ms))
     pool = SimpleNamespace(notes=[], mode="inference", device=SimpleNamespace(name="CPU"), path=Path("model.py"))
+    pool.is_script = False
     pool.progress, pool.running, pool.time = (lambda *arguments: None), (lambda fixes: None), (lambda *fixes: fresh)
     plain = FixAttempt(fix=compiled[0], cause="", kernel_kind=None, changes_numerics=False, state="measured")
     first.fill(plain, compiled)
     plain.is_baseline, search = True, FixSearch(pool, budget=1)
     search._attempts, search._plain, search._kept = [plain], {compiled: first}, compiled if plain.is_faster else ()
+    search._checker = SimpleNamespace(prepare=lambda *fixes: None)
 
     (attempt,) = search._conclude(None).attempts
     assert (attempt.kept, attempt.is_faster, attempt.measured_speedup) == (fresh_ms < 1, fresh_ms < 1, 1 / fresh_ms)
-
-
-def test_a_script_of_every_fix_has_no_two_definitions_of_a_name():
-    figures = {"speedup": 1, "speedup_range": (1, 1), "step_ms_before": 1, "step_ms": 1, "seconds": 1}
-    best = Optimization(device="H100", mode="training", attempts=[], fixes=list(FIXES), script="", **figures)
-    script, namespace = script_for(best, 'it\'s "a" model.py'), {"__name__": "best"}
-
-    exec(script, namespace)
-
-    names = [line.split()[1].split("(")[0] for line in script.splitlines() if line.startswith(("def ", "class "))]
-    assert len(names) == len(set(names))
-    assert [fix.__name__ for fix in namespace["FIXES"]] == list(FIXES)
-    assert (namespace["MODEL"], namespace["DEVICE"]) == ('it\'s "a" model.py', "cuda")
 
 
 def report(**speedups):

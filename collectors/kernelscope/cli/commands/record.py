@@ -2,7 +2,6 @@
 
 import os
 import shlex
-import shutil
 import sys
 from pathlib import Path
 from typing import Any
@@ -10,7 +9,7 @@ from typing import Any
 import click
 
 from kernelscope.cli.commands.analyze import command as analyze
-from kernelscope.cli.errors import BadInput, make_folder
+from kernelscope.cli.errors import BadInput, make_folder, require_program
 from kernelscope.cli.progress import progress_bar
 from kernelscope.cli.server_options import connected, label_options, project_option, server_option, with_revision
 from kernelscope.cli.text import printable
@@ -79,8 +78,7 @@ def command(
     """
     from kernelscope.collection.profilers import whole_run
 
-    if not shutil.which(program[0]):
-        raise BadInput(f"{program[0]} cannot be run: there is no such program, or it is not executable.")
+    require_program(program[0])
     path = _writable(output)
     if project:  # a wrong token should not wait for the end of a long run
         with connected(server) as client:

@@ -21,6 +21,7 @@ SECTIONS = re.compile(
     r"|Occupancy|SourceCounters|WorkloadDistribution"
 )
 INVOCATIONS = "1|2|3"  # of each kernel and launch shape; each is replayed some forty times
+STEADY_INVOCATIONS = "1"  # after a warm-up, where the time is better spent on reaching the step's later kernels
 LAUNCHES_PER_KERNEL = 20
 SURVEYED_LAUNCHES = 5000
 MAX_SOURCE_BYTES = 256 << 20  # it is read in this process, and the program could have written it
@@ -56,7 +57,7 @@ def counters(
 ) -> Capture:
     flags = [*sections(ncu), "--import-source", "yes", "--launch-count", str(LAUNCHES_PER_KERNEL * len(kernels))]
     flags += ["--profile-from-start", "off"] if traced_steps_only else []
-    for chosen in filters(kernels):
+    for chosen in filters(kernels, STEADY_INVOCATIONS if traced_steps_only else INVOCATIONS):
         outcome = _profile(ncu, [*flags, *chosen], command, folder, runner, clock_control)
         if _NO_MATCH not in outcome.output or outcome.returncode:
             break
@@ -96,10 +97,10 @@ def sections(ncu: str) -> list[str]:
     return [word for name in listed if SECTIONS.fullmatch(name) for word in ("--section", name)] or ["--set", "full"]
 
 
-def filters(kernels: Sequence[str]) -> list[list[str]]:
+def filters(kernels: Sequence[str], invocations: str = INVOCATIONS) -> list[list[str]]:
     """Returns the exact kernel filter, and a looser one in case that matches nothing."""
     return [
-        ["--kernel-name-base", "mangled", "--kernel-id", f"::regex:^({mangled_pattern(kernels)})$:{INVOCATIONS}"],
+        ["--kernel-name-base", "mangled", "--kernel-id", f"::regex:^({mangled_pattern(kernels)})$:{invocations}"],
         ["--kernel-name-base", "function", "--kernel-name", f"regex:{functions_pattern(kernels)}"],
     ]
 

@@ -18,7 +18,10 @@ MIN_STEPS = 2  # the first only marks where the second begins
 _NOT_LOADED = (
     "The program never imported PyTorch, or its Python is older than 3.10 or ignores PYTHONPATH, as with `-I`."
 )
-_CUT_SHORT = f"The counters were stopped after {COUNTER_SECONDS} seconds, so some hotspots may lack them."
+_CUT_SHORT = (
+    f"The counters were stopped after {COUNTER_SECONDS} seconds, so hotspots may lack them. They take far longer "
+    "while other processes use the GPU."
+)
 
 
 def may_be_python(command: Sequence[str]) -> bool:
@@ -63,8 +66,11 @@ class Script:
         options = replace(self.options, folder=str(folder), let_run=False, steps=None)
         return self._command(replace(options, counter_seconds=COUNTER_SECONDS, warmup=self.progress.warmup))
 
-    def counter_warnings(self) -> list[str]:
-        return [_CUT_SHORT] * any(each.is_cut_short for each in Progress.read_all(f"{self.options.folder}/counters"))
+    def explain(self, counters: Capture) -> Capture:
+        """Says so if the counters ran out of time. The tool then takes the program's end for a failure."""
+        if any(each.is_cut_short for each in Progress.read_all(Path(self.options.folder, "counters"))):
+            counters.warnings = [_CUT_SHORT]
+        return counters
 
     def _record(self, runner: Runner) -> Capture:
         folder = Path(self.options.folder)

@@ -86,7 +86,7 @@ def record(request: RecordRequest, tell: Callable[[str], None], progress: Callab
                 clock_control=request.clock_control,
                 traced_steps_only=is_own,
             )
-            counters.warnings += script.counter_warnings() if script else []
+            counters = script.explain(counters) if script else counters
         manifest.warnings = failure + timeline.warnings + counters.warnings
         bundles.write(request.output, manifest, bundles.named(timeline.files + counters.files, folder))
     return status

@@ -1,5 +1,6 @@
 """The step time with no profiler. It waits for the GPU before the first step and after the last, and never between."""
 
+import statistics
 import time
 from itertools import pairwise
 from typing import Any
@@ -26,6 +27,15 @@ class Stopwatch:
         else:
             self._marks.append(time.perf_counter())
 
+    def restart(self) -> None:
+        """Starts the first lap now, without waiting for the GPU."""
+        self._marks.clear()
+        self.lap()
+
+    def mean_lap_ms(self) -> float:
+        self._device.synchronize()
+        return statistics.fmean(self._laps_ms())
+
     @property
     def seconds(self) -> float:
         return time.perf_counter() - self._began
@@ -37,11 +47,12 @@ class Stopwatch:
         """
         self._device.synchronize()
         total_ms = self.seconds * 1000
-        laps = sorted(
-            start.elapsed_time(end) if self._device.is_gpu else (end - start) * 1000
-            for start, end in pairwise(self._marks)
-        )
+        laps = sorted(self._laps_ms())
         if len(laps) >= 4:
             slowest = laps[-2 - len(laps) // STEPS_PER_PAUSE]
             laps = [lap for lap in laps if lap <= PAUSE_FACTOR * slowest]
         return sum(laps) / len(laps) if laps else total_ms / steps
+
+    def _laps_ms(self) -> list[float]:
+        on_gpu = self._device.is_gpu
+        return [start.elapsed_time(end) if on_gpu else (end - start) * 1000 for start, end in pairwise(self._marks)]

@@ -7,6 +7,7 @@ import pkgutil
 import socket
 import sys
 import traceback
+from collections.abc import Generator, Iterator
 from contextlib import suppress
 from pathlib import Path
 
@@ -19,14 +20,20 @@ M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3
 
 def main() -> None:
     service_class, path = sys.argv[1], Path(sys.argv[2])
-    channel = RpcChannel(socket.socket(fileno=os.dup(0)))
-    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    channel = _connect()
     _fix_malloc_thresholds()
     # OpenMP's threads spin for milliseconds by default. On a busy machine that takes the core from the one awaited.
     os.environ.setdefault("GOMP_SPINCOUNT", "3000")
 
     with frozen_imports():
         service: Service = pkgutil.resolve_name(service_class)(path)  # only now, since it imports PyTorch
+    for _ in serve(service, path, channel):
+        pass
+
+
+def serve(service: Service, path: Path, channel: RpcChannel | None = None) -> Iterator[None]:
+    """Answers requests until the parent has gone. It yields whenever a method does, to let the caller's code run."""
+    channel = channel or _connect()
     spares: list[bytearray] = []
     with suppress(EOFError, ConnectionError):
         while True:
@@ -35,13 +42,20 @@ def main() -> None:
             method, arguments = json.loads(header)
             try:
                 with explained(service.action, path):
-                    answer, blobs = getattr(service, method)(*blobs, **arguments)
+                    reply = getattr(service, method)(*blobs, **arguments)
+                    answer, blobs = (yield from reply) if isinstance(reply, Generator) else reply
             except TaskError as error:
                 if service.prints_tracebacks:
                     traceback.print_exception(error.__cause__ or error)
                 channel.send({"error": str(error)[:100_000], "fatal": not service.is_healthy()})
             else:
                 channel.send({"answer": answer}, blobs)
+
+
+def _connect() -> RpcChannel:
+    channel = RpcChannel(socket.socket(fileno=os.dup(0)))
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    return channel
 
 
 def _fix_malloc_thresholds() -> None:

@@ -3,11 +3,12 @@
 import json
 import shutil
 import subprocess
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from functools import cache
 from pathlib import Path
 
 PACKAGE_FOLDER = Path(__file__).parents[2]
+ROOT = Path("/")
 ISOLATION = ["--unshare-all", "--unshare-user", "--disable-userns", "--cap-drop", "ALL", "--new-session"]
 # Of /etc and /opt, only what linkers, compilers and GPU toolkits need.
 SYSTEM = [
@@ -33,22 +34,45 @@ _APPARMOR = (
 )
 
 
-def wrapper(folder: Path, read_only: Iterable[Path], devices: Iterable[Path], memory_bytes: int) -> list[str]:
+def wrapper(
+    folder: Path,
+    read_only: Iterable[Path],
+    devices: Iterable[Path],
+    memory_bytes: int,
+    copies: Mapping[Path, list[str]] | None = None,
+    working_folder: Path | None = None,
+) -> list[str]:
     """Returns the start of a sandboxed command line. Every path is the same inside as outside."""
-    return [*_prefix(), *_bwrap(folder, read_only, devices, memory_bytes)]
+    arguments = _bwrap(folder, read_only, devices, memory_bytes, copies or {})
+    return [*_prefix(), *arguments, "--chdir", str((working_folder or folder).absolute()), "--"]
 
 
-def _bwrap(folder: Path, read_only: Iterable[Path], devices: Iterable[Path], memory_bytes: int) -> list[str]:
-    command = [shutil.which("bwrap") or "bwrap", *ISOLATION, "--die-with-parent", "--proc", "/proc", "--dev", "/dev"]
-    for path in IN_MEMORY:
-        command += ["--size", str(memory_bytes), "--tmpfs", path]
-    system = [path for pattern in SYSTEM for path in Path("/").glob(pattern)]
-    mounts = {path.absolute(): "--ro-bind-try" for path in (*system, *read_only)}
-    mounts |= dict.fromkeys(devices, "--dev-bind-try") | {folder.absolute(): "--bind"}
-    for mount in sorted(mounts):  # a folder before what lies in it
-        if not any(mounts.get(parent) == mounts[mount] for parent in mount.parents):
-            command += [mounts[mount], str(mount), str(mount)]
-    return [*command, "--remount-ro", "/dev", "--remount-ro", "/", "--chdir", str(folder.absolute()), "--"]
+def _bwrap(
+    folder: Path,
+    read_only: Iterable[Path],
+    devices: Iterable[Path],
+    memory_bytes: int,
+    copies: Mapping[Path, list[str]],
+) -> list[str]:
+    command, shown = [shutil.which("bwrap") or "bwrap", *ISOLATION, "--die-with-parent"], set(read_only)
+    if ROOT in shown:  # /run holds the sockets of the machine's services
+        command += ["--ro-bind", "/", "/", *["--tmpfs", "/run"] * Path("/run").is_dir()]
+    else:
+        shown |= {path for pattern in SYSTEM for path in ROOT.glob(pattern)}
+    command += ["--proc", "/proc", "--dev", "/dev"]
+    for name in IN_MEMORY:
+        command += ["--size", str(memory_bytes), "--tmpfs", name]
+    kinds = {path.absolute(): "--ro-bind-try" for path in shown - {ROOT}}
+    kinds |= dict.fromkeys(devices, "--dev-bind-try") | {folder.absolute(): "--bind"}
+    mounts = {
+        path: [kind, str(path), str(path)]
+        for path, kind in kinds.items()
+        if not any(kinds.get(parent) == kind for parent in path.parents)
+    }
+    mounts = {**mounts, **copies, folder.absolute(): mounts[folder.absolute()]}
+    for path in sorted(mounts):  # a folder before what lies in it
+        command += mounts[path]
+    return [*command, "--remount-ro", "/dev", "--remount-ro", "/"]
 
 
 def why_unavailable() -> str | None:
@@ -73,7 +97,9 @@ def _prefix() -> tuple[str, ...]:
 def _probe(prefix: tuple[str, ...]) -> str:
     """Returns the error of an empty sandbox that is started behind this prefix, or "" if it runs."""
     try:
-        done = subprocess.run([*prefix, *_bwrap(Path("/usr"), [], [], 4096), "true"], capture_output=True, check=False)
+        done = subprocess.run(
+            [*prefix, *_bwrap(Path("/usr"), [], [], 4096, {}), "true"], capture_output=True, check=False
+        )
     except OSError as error:
         return str(error)
     return (done.stderr.decode(errors="replace").strip() or f"exit status {done.returncode}") if done.returncode else ""

@@ -37,9 +37,12 @@ class Limits:
 class SandboxWatchdog(Watchdog):
     """Also limits processes and disk space, and counts the shared memory in which untrusted code could hide data."""
 
-    def __init__(self, root: psutil.Process, limits: Limits, folder: Path, isolated: bool) -> None:
+    def __init__(
+        self, root: psutil.Process, limits: Limits, folder: Path, isolated: bool, copy: Path | None = None
+    ) -> None:
         super().__init__(root, limits.seconds, limits.memory_bytes)
         self._limits, self._folder, self._isolated = limits, folder, isolated
+        self._in_memory = [*IN_MEMORY, *[str(copy)] * bool(copy)]
 
     def check(self, tree: Sequence[psutil.Process]) -> Breach | None:
         if len(tree) > self._limits.processes:
@@ -49,7 +52,7 @@ class SandboxWatchdog(Watchdog):
         return "disk" if sum(_file_sizes(self._folder)) + _deleted_files(tree) > self._limits.disk_bytes else None
 
     def measure_memory(self, tree: Sequence[psutil.Process]) -> int:
-        tmpfs = _tmpfs_bytes(tree[-1]) if self._isolated else 0
+        tmpfs = _tmpfs_bytes(tree[-1], self._in_memory) if self._isolated else 0
         resident = tmpfs + total_bytes(tree, lambda process: process.memory_info().rss)
         # Shared pages count once in PSS, which is slow to read, so it is asked for only where it could matter.
         return resident if resident <= self.max_memory_bytes else tmpfs + total_bytes(tree, _pss)
@@ -62,12 +65,12 @@ def _pss(process: psutil.Process) -> int:
     return resident
 
 
-def _tmpfs_bytes(process: psutil.Process) -> int:
-    """Returns the size of the files in the sandbox's own /tmp and /dev/shm, as a process inside it sees them."""
+def _tmpfs_bytes(process: psutil.Process, folders: Sequence[str]) -> int:
+    """Returns the size of the files in the sandbox's own folders in memory, as a process inside it sees them."""
     with suppress(*GONE):
         root = Path(f"/proc/{process.pid}/root")
         if not root.samefile("/") and not (root / "oldroot").exists():
-            own = [path for path in IN_MEMORY if not Path(f"{root}{path}").samefile(path)]
+            own = [path for path in folders if not Path(f"{root}{path}").samefile(path)]
             return sum(shutil.disk_usage(f"{root}{path}").used for path in own)
     return 0
 

@@ -8,13 +8,13 @@ import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import psutil
 
-from kernelscope.harness.sandbox import bubblewrap
+from kernelscope.harness.sandbox import bubblewrap, private_copies
 from kernelscope.harness.sandbox.limits import Limits, SandboxWatchdog
 from kernelscope.harness.watchdog import Breach
 
@@ -49,6 +49,12 @@ class Sandbox:
     environment: Mapping[str, str] = field(default_factory=dict)
     limits: Limits = field(default_factory=Limits)
     isolated: bool = True  # False keeps the limits and the clean environment alone, for a machine without bubblewrap
+    copies: Mapping[Path, list[str]] = field(default_factory=dict)  # from `private_copies.mounts`
+    working_folder: Path | None = None  # by default, `folder`
+
+    def with_private_copy(self, folder: Path) -> "Sandbox":
+        """Returns a sandbox that works in this folder. Each process sees it as it is now, and changes only a copy."""
+        return replace(self, copies=self.copies or private_copies.mounts([folder]), working_folder=folder)
 
     def popen(self, command: Sequence[str | Path], **options: Any) -> "LimitedProcess":
         """Starts a command, with `subprocess.Popen`'s options. The process dies with the thread that starts it."""
@@ -57,7 +63,8 @@ class Sandbox:
         # One huge write would be done before the watchdog's next poll.
         start = ["/bin/sh", "-c", f'ulimit -c 0; ulimit -f {self.limits.disk_bytes // 512 + 1}; exec "$@"', "sandbox"]
         if self.isolated:
-            start = bubblewrap.wrapper(self.folder, self.read_only, self.devices, self.limits.memory_bytes) + start
+            view = self.folder, self.read_only, self.devices, self.limits.memory_bytes, self.copies, self.working_folder
+            start = bubblewrap.wrapper(*view) + start
         options = {"stdin": subprocess.DEVNULL, "cwd": self.folder, **options}
         options["env"] = {**environment, **self.environment, **options.get("env", {})}
         return LimitedProcess(self, [*start, *map(str, command)], **options)
@@ -125,7 +132,7 @@ class LimitedProcess(subprocess.Popen[Any]):
 
     def _watch(self) -> None:
         sandbox = self._sandbox
-        watchdog = SandboxWatchdog(self.root, sandbox.limits, sandbox.folder, sandbox.isolated)
+        watchdog = SandboxWatchdog(self.root, sandbox.limits, sandbox.folder, sandbox.isolated, sandbox.working_folder)
         if breach := watchdog.watch(self._wait_for_exit):
             self.stop(breach)
         if not sandbox.isolated:

@@ -28,21 +28,13 @@ class Observer:
             if perturbation:
                 inputs = map_tensors(torch.clone, inputs)  # the file may hand out the same tensors each time
                 for tensor in (*step.model.parameters(), *tensors_in(inputs)):
-                    _perturb(tensor, perturbation)
+                    perturb(tensor, perturbation)
             is_last_update = step.training and number == len(seeds)
             before = [weight.detach().clone() for weight in step.model.parameters()] if is_last_update else []
             sketches += self._outputs(inputs, seed, f" of step {number}")
         if step.training:
-            # Where a gradient is mere rounding, Adam still takes a full step, in a direction that means nothing.
-            for (name, weight), old in zip(step.model.named_parameters(), before, strict=True):
-                gradient = 0 if weight.grad is None else weight.grad.abs()
-                sketches.append(
-                    sketch(
-                        "update",
-                        name,
-                        (weight.detach() - old).to(torch.promote_types(old.dtype, torch.float32)) * gradient,
-                    )
-                )
+            weights = zip(step.model.named_parameters(), before, strict=True)
+            sketches += [sketch_update(name, weight, old) for (name, weight), old in weights]
         buffers = [sketch("buffer", f"the buffer {name}", tensor) for name, tensor in step.model.named_buffers()]
         return sketches + self._gradients() + buffers
 
@@ -76,13 +68,24 @@ class Observer:
         return [sketch("output", name + when, output) for name, output in zip(names, outputs, strict=True)]
 
     def _gradients(self) -> list[Sketch]:
-        """Sketches the gradients. A missing one counts as zeros, which a compiled backward pass may give instead."""
         weights = self._step.model.named_parameters() if self._step.training else ()
-        gradients = ((name, torch.zeros_like(each) if each.grad is None else each.grad) for name, each in weights)
-        return [sketch("gradient", f"the gradient of {name}", gradient) for name, gradient in gradients]
+        return [sketch_gradient(name, weight) for name, weight in weights]
 
 
-def _perturb(tensor: torch.Tensor, share: float) -> None:
+def sketch_gradient(name: str, weight: torch.Tensor) -> Sketch:
+    """A missing gradient counts as zeros, which a compiled backward pass may give instead."""
+    return sketch(
+        "gradient", f"the gradient of {name}", torch.zeros_like(weight) if weight.grad is None else weight.grad
+    )
+
+
+def sketch_update(name: str, weight: torch.Tensor, old: torch.Tensor) -> Sketch:
+    """Weighs the update by the gradient. Where that is mere rounding, Adam's full step has a direction by chance."""
+    gradient = 0 if weight.grad is None else weight.grad.abs()
+    return sketch("update", name, (weight.detach() - old).to(torch.promote_types(old.dtype, torch.float32)) * gradient)
+
+
+def perturb(tensor: torch.Tensor, share: float) -> None:
     """Adds noise in place. Whole numbers stay, as masks and labels must, and as rounding would leave them."""
     if tensor.is_floating_point() and tensor.layout == torch.strided and 0 not in tensor.stride():
         values = tensor.detach()

@@ -5,21 +5,21 @@ import random
 import tempfile
 import time
 import traceback
-from contextlib import suppress
-from importlib import import_module
 from pathlib import Path
 from typing import Any
 
 import torch
 
 from kernelscope.collection.environment import cpu_name
-from kernelscope.collection.recording import messages, profile
+from kernelscope.collection.recording import Recorder, messages, profile, tracing
 from kernelscope.harness.child.pytorch import choose_device, random_state
 from kernelscope.harness.rpc import Reply, Service
 from kernelscope.harness.task import TaskError, load_task, set_seed
+from kernelscope.trials import fixes
 from kernelscope.trials.child.batches import batch_size_of, load_at
 from kernelscope.trials.child.observer import Observer, Sketch
-from kernelscope.trials.fixes.step import NotApplicable, Step, tensors_in
+from kernelscope.trials.child.task_fixes import lines_for
+from kernelscope.trials.fixes.step import Step, tensors_in
 
 WARMUP_STEPS = 3  # torch.compile's own graphs are recorded in the second, and first replayed in the third
 # In these, training mode is more than randomness. cuDNN's RNNs have no backward pass without it.
@@ -41,48 +41,50 @@ class VariantRunner(Service):
         self._task = load_at(self._path, batch_size) if batch_size else load_task(self._path)
         self._inputs = self._task.inputs(device=self._device)
         self._step, self._observer = self._build(disable_dropout=False)
-        name = torch.cuda.get_device_name() if self._device == "cuda" else f"CPU ({cpu_name()})"
-        return {"kind": self._device, "name": name}, []
+        return device_name(self._device), []
 
     def batch_size(self) -> Reply:
         return batch_size_of(self._task), []
 
-    def apply(self, fixes: list[str]) -> Reply:
+    def apply(self, names: list[str]) -> Reply:
         """Applies the fixes and warms up. Answers with the reason if one does not apply."""
-        self._fixes = [getattr(import_module(f"kernelscope.trials.fixes.{name}"), name) for name in fixes]
         try:
-            confirmations = [fix(self._step, self._inputs) for fix in self._fixes]
-            self._warm_up(self._step)
-            for confirm in filter(None, confirmations):
-                confirm()
-        except NotApplicable as refusal:
+            self._lines = lines_for(names, self._step, self._inputs)
+            self._fix(self._step)
+            for name in names:
+                fixes.confirm(name, [self._step.model])
+        except fixes.NotApplicable as refusal:
             frames = traceback.extract_tb(refusal.__cause__.__traceback__) if refusal.__cause__ else []
             lines = [frame.lineno for frame in frames if frame.filename == str(self._path)]
             return str(refusal) + (f" See line {lines[-1]} of {self._path.name}." if lines else ""), []
         return None, []
 
+    def code(self) -> Reply:
+        return {"lines": self._lines}, []
+
     def describe_model(self) -> Reply:
         """Reports whether a step draws random numbers, the types that it computes in, and the memory that it needs."""
         before = self._random_state()
-        with _Types() as types:
+        with Calls() as calls:
             self._step.run(*self._inputs)
-        peak = _share_of_gpu(torch.cuda.max_memory_reserved()) if self._device == "cuda" else 0
-        return {"is_random": self._random_state() != before, "types": sorted(types.seen), "peak_memory_share": peak}, []
+        peak = share_of_gpu(torch.cuda.max_memory_reserved()) if self._device == "cuda" else 0
+        return {
+            "is_random": self._random_state() != before,
+            "types": sorted(calls.types),
+            "peak_memory_share": peak,
+        }, []
 
     def run_steps(self, seeds: list[int], disable_dropout: bool, perturbations: list[float]) -> Reply:
         """Runs the steps. `disable_dropout` uses a copy without dropout, since no two kernels draw the same masks."""
         step, observer = self._build(disable_dropout) if disable_dropout else (self._step, self._observer)
-        for fix in self._fixes if disable_dropout else ():
-            with suppress(NotApplicable):  # a setting of the whole process has been made already
-                fix(step, self._inputs)
         if disable_dropout:
-            self._warm_up(step)
+            self._fix(step)
         runs, after = [observer.run_steps(seeds, perturbation) for perturbation in perturbations], self._random_state()
         set_seed(seeds[-1])  # as it was before the last step
-        return _packed(runs, is_random=self._random_state() != after)
+        return pack(runs, is_random=self._random_state() != after)
 
     def sample(self, seeds: list[int]) -> Reply:
-        return _packed([self._observer.sample(seeds[0], seed) for seed in seeds])
+        return pack([self._observer.sample(seeds[0], seed) for seed in seeds])
 
     def settle(self) -> Reply:
         """Restores the first weights and frees spare memory. Answers with the share of GPU memory still held."""
@@ -91,7 +93,7 @@ class VariantRunner(Service):
         if self._device == "cpu":
             return 0, []
         torch.cuda.empty_cache()
-        return _share_of_gpu(torch.cuda.memory_reserved()), []
+        return share_of_gpu(torch.cuda.memory_reserved()), []
 
     def time(self, steps: int, warmup_calls: int) -> Reply:
         """Measures the milliseconds per step, when steps follow each other as in a real loop."""
@@ -104,10 +106,7 @@ class VariantRunner(Service):
         messages.quiet.set()
         with tempfile.TemporaryDirectory(prefix="kernelscope-") as folder:
             device: Any = self._device
-            recorder: Any = profile(lambda: self._step.run(*self._inputs), output=folder, device=device, traced=traced)
-            if not recorder.path:
-                raise TaskError(f"It could not be profiled: {recorder.error}")
-            return None, [recorder.path.read_bytes()]
+            return recorded(profile(lambda: self._step.run(*self._inputs), output=folder, device=device, traced=traced))
 
     def _build(self, disable_dropout: bool) -> tuple[Step, Observer]:
         model = self._task.build(device=self._device)
@@ -124,7 +123,8 @@ class VariantRunner(Service):
                 module.dropout = 0.0
         return step, Observer(self._task, step)
 
-    def _warm_up(self, step: Step) -> None:
+    def _fix(self, step: Step) -> None:
+        fixes.run(self._lines, model=step.model, step=step, inputs=self._inputs)
         for seed in range(WARMUP_STEPS):  # on other inputs each time, in case their shapes differ
             step.run(*self._task.inputs(seed, self._device))
 
@@ -138,22 +138,37 @@ class VariantRunner(Service):
         return random_state(self._device), random.getstate()
 
 
-class _Types(torch.overrides.TorchFunctionMode):
+class Calls(torch.overrides.TorchFunctionMode):
+    """Notes the names of the functions that are called, and the types that they compute in."""
+
     def __init__(self) -> None:
         super().__init__()
-        self.seen: set[str] = set()
+        self.names: set[str] = set()
+        self.types: set[str] = set()
 
     def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         result = function(*args, **(kwargs or {}))
-        in_cudnn = getattr(function, "__name__", "").startswith(("conv", "lstm", "gru", "rnn"))
+        self.names.add(name := getattr(function, "__name__", ""))
+        in_cudnn = name.startswith(("conv", "lstm", "gru", "rnn"))
         for tensor in tensors_in(result):
-            self.seen.add(str(tensor.dtype).removeprefix("torch."))
+            self.types.add(str(tensor.dtype).removeprefix("torch."))
             if tensor.is_cuda and tensor.dtype == torch.float32 and _uses_tf32(in_cudnn):
-                self.seen.add("tf32")
+                self.types.add("tf32")
         return result
 
 
-def _share_of_gpu(size: int) -> float:
+def device_name(kind: str) -> dict[str, str]:
+    return {"kind": kind, "name": torch.cuda.get_device_name() if kind == "cuda" else f"CPU ({cpu_name()})"}
+
+
+def recorded(recorder: Recorder[Any]) -> Reply:
+    """Answers with the bundle, and with whether the GPU's tracer has stayed, which slows every launch."""
+    if not recorder.path:
+        raise TaskError(f"It could not be profiled: {recorder.error}")
+    return tracing.Trace.is_attached and torch.cuda.is_initialized(), [recorder.path.read_bytes()]
+
+
+def share_of_gpu(size: int) -> float:
     return size / torch.cuda.get_device_properties(0).total_memory
 
 
@@ -165,6 +180,6 @@ def _uses_tf32(in_cudnn: bool) -> bool:
         return True
 
 
-def _packed(runs: list[list[Sketch]], is_random: bool = False) -> Reply:
+def pack(runs: list[list[Sketch]], is_random: bool = False) -> Reply:
     answer = {"runs": [[header for header, _ in run] for run in runs], "is_random": is_random}
     return answer, [blob for run in runs for _, blob in run]

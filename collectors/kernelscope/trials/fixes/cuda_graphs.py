@@ -1,4 +1,4 @@
-"""Captures the whole step once, and replays it. Each replay overwrites the outputs of the last."""
+"""Captures a task's whole step, or a script's model, and replays it. Each replay overwrites the last one's outputs."""
 
 import warnings
 from typing import Any
@@ -6,10 +6,18 @@ from typing import Any
 import torch
 from torch.utils._pytree import tree_leaves, tree_map_only
 
-from kernelscope.trials.fixes.step import NotApplicable, Step, tensors_in
+from kernelscope.trials.fixes import NotApplicable, helper
+from kernelscope.trials.fixes.step import Step, tensors_in
+from kernelscope.trials.fixes.torch_compile import for_model
+
+__all__ = ["capture", "for_model", "for_task"]
 
 
-def cuda_graphs(step: Step, inputs: list[Any]) -> None:
+def for_task(step: Step, inputs: list[Any]) -> list[str]:
+    return [helper(__name__, "capture"), "capture(step, inputs)"]
+
+
+def capture(step: Step, inputs: list[Any]) -> None:
     step.optimizer_options["capturable"] = True
     run, static = step.run, tree_map_only(torch.Tensor, torch.clone, inputs)
     graph, stream = torch.cuda.CUDAGraph(), torch.cuda.Stream()

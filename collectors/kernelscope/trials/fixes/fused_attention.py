@@ -1,43 +1,53 @@
 """Replaces hand-written attention by scaled_dot_product_attention, in the graphs that torch.compile's tracer finds.
 
-Nothing is compiled: the rest of each graph runs the same operators as before.
+By itself it compiles nothing: the rest of each graph runs the same operators as before.
 """
 
 from collections.abc import Callable
 from typing import Any
+from weakref import WeakSet
 
 import torch
 from torch.fx import GraphModule, Node
 
-from kernelscope.trials.fixes.step import NotApplicable, Step, tensors_in
+from kernelscope.trials.fixes import NotApplicable
+from kernelscope.trials.fixes.step import tensors_in
+from kernelscope.trials.fixes.torch_compile import for_model
+
+__all__ = ["confirm", "for_model", "fuse_attention"]
 
 CASTS = {"to", "type", "type_as", "float", "half", "bfloat16", "contiguous"}
 ALIASES = {"iadd": "add", "imul": "mul", "itruediv": "div", "truediv": "div", "bmm": "matmul"}
 MASKED = -1e4  # a score this low stands for minus infinity
+NOT_FOUND = "The model has no hand-written softmax(QKᵀ)V whose weights are used only there."
+
+_fused: WeakSet[torch.nn.Module] = WeakSet()  # the models in which attention was replaced
 
 
-def fused_attention(step: Step, inputs: list[Any]) -> Callable[[], None]:
-    owned = [each for module in step.model.modules() for each in tensors_in(vars(module))]
-    constants, fused = {id(each) for each in owned if not each.requires_grad}, list[Node]()
+def fuse_attention(model: torch.nn.Module, inductor: bool = True) -> Callable[..., Any]:
+    """Returns a backend for `torch.compile`. It then hands each graph to Inductor, unless `inductor` is False."""
 
-    def rewrite(module: GraphModule, examples: list[Any]) -> GraphModule:
-        nodes = list(module.graph.nodes)
+    def backend(module: GraphModule, examples: list[Any], mode: str | None = None) -> Any:
+        owned = [each for layer in model.modules() for each in tensors_in(vars(layer))]
+        constants, nodes = {id(each) for each in owned if not each.requires_grad}, list(module.graph.nodes)
         placeholders = zip((node for node in nodes if node.op == "placeholder"), examples, strict=True)
         known = {node: value for node, value in placeholders if id(value) in constants}
         for node in nodes:  # so that each later reader of a changed tensor names the change
             if _is_in_place(node) and _name(node) != "setitem" and _is_tensor(changed := node.args[0]):
                 changed.replace_all_uses_with(node, lambda user: user > node)  # noqa: B023
-        fused.extend(node for node in nodes if _name(node) == "softmax" and _fuse(node, known))
+        if [node for node in nodes if _name(node) == "softmax" and _fuse(node, known)]:
+            _fused.add(model)
         module.recompile()
-        return module
+        if not inductor:
+            return module.forward
+        return torch._inductor.compile(module, examples, torch._inductor.list_mode_options(mode or "default"))
 
-    def confirm() -> None:
-        if not fused:
-            raise NotApplicable("The model has no hand-written softmax(QKᵀ)V whose weights are used only there.")
+    return backend
 
-    step.rewrite = rewrite
-    step.forward = torch.compile(step.forward, backend=lambda *traced: rewrite(*traced).forward)
-    return confirm
+
+def confirm(models: list[torch.nn.Module]) -> None:
+    if not any(model in _fused for model in models):
+        raise NotApplicable(NOT_FOUND)
 
 
 def attend(q: Any, keys: Any, v: Any, edits: list[tuple[str, Any, Any]], dropout: float, is_causal: bool) -> Any:

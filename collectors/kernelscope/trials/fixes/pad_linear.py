@@ -4,7 +4,8 @@ from typing import Any
 
 import torch
 
-from kernelscope.trials.fixes.step import NotApplicable, Step
+from kernelscope.trials.fixes import Context, NotApplicable, helper
+from kernelscope.trials.fixes.step import Step
 
 ALIGNMENT = 8
 
@@ -24,11 +25,24 @@ class PaddedLinear(torch.nn.Linear):
         return torch.nn.functional.linear(x, *(self.frozen or self.padded()))[..., : self.out_features].contiguous()
 
 
-def pad_linear(step: Step, inputs: list[Any]) -> None:
-    linear = [layer for layer in step.model.modules() if type(layer) is torch.nn.Linear]
-    if not (misaligned := [each for each in linear if each.in_features % ALIGNMENT or each.out_features % ALIGNMENT]):
+def for_model(model: torch.nn.Module, context: Context | None, frozen: bool = False) -> list[str]:
+    if not _misaligned(model):
         raise NotApplicable(f"No nn.Linear has a side that is not a multiple of {ALIGNMENT}.")
-    for layer in misaligned:
+    return [helper(__name__, "pad_linear"), f"pad_linear(model{', frozen=True' * frozen})"]
+
+
+def for_task(step: Step, inputs: list[Any]) -> list[str]:
+    return for_model(step.model, None, frozen=not step.training)
+
+
+def pad_linear(model: torch.nn.Module, frozen: bool = False) -> None:
+    """With `frozen`, the weights are padded once, so they must not change or move afterwards."""
+    for layer in _misaligned(model):
         layer.__class__ = PaddedLinear
         with torch.no_grad():
-            layer.frozen = None if step.training else layer.padded()
+            layer.frozen = layer.padded() if frozen else None
+
+
+def _misaligned(model: torch.nn.Module) -> list[torch.nn.Linear]:
+    linear = [layer for layer in model.modules() if type(layer) is torch.nn.Linear]
+    return [each for each in linear if each.in_features % ALIGNMENT or each.out_features % ALIGNMENT]

@@ -1,10 +1,11 @@
-"""Pins, where it lies, the host memory that the model uploads in every step."""
+"""Pins a loader's batches, or, where it lies, the host memory that a task's model uploads in every step."""
 
 from typing import Any
 
 import torch
 
-from kernelscope.trials.fixes.step import NotApplicable, Step, tensors_in
+from kernelscope.trials.fixes import NotApplicable, helper
+from kernelscope.trials.fixes.step import Step, tensors_in
 
 MIN_BYTES = 64 << 10  # the driver sends less than this along with the command
 PINNED: list[torch.UntypedStorage] = []  # never freed: the GPU would go on reading the old pages at that address
@@ -25,11 +26,21 @@ class Uploads(torch.overrides.TorchFunctionMode):
         return result
 
 
-def pinned_memory(step: Step, inputs: list[Any]) -> None:
+def for_loader(loader: torch.utils.data.DataLoader) -> dict[str, Any]:
+    if loader.pin_memory:
+        raise NotApplicable("The DataLoader pins its batches already.")
+    return {"pin_memory": True}
+
+
+def for_task(step: Step, inputs: list[Any]) -> list[str]:
+    return [helper(__name__, "pin_uploads"), "pin_uploads(model, inputs)"]
+
+
+def pin_uploads(model: torch.nn.Module, inputs: list[Any]) -> None:
     first, second = Uploads(), Uploads()
     for uploads in (first, second):
         with torch.no_grad(), uploads:
-            step.forward(*inputs)
+            model(*inputs)
     if not first.sources:
         raise NotApplicable("The model uploads nothing from pageable memory. Its inputs start on the GPU.")
     if not (lasting := [storage for address, storage in first.sources.items() if address in second.sources]):

@@ -1,23 +1,21 @@
 """Runs float32 GEMMs and convolutions on the tensor cores."""
 
-from typing import Any
-
 import torch
 
-from kernelscope.trials.fixes.step import NotApplicable, Step, tensors_in
+from kernelscope.trials.fixes import Context, NotApplicable
+from kernelscope.trials.fixes.step import has_float32
 
 
-def tf32(step: Step, inputs: list[Any]) -> None:
+def for_model(model: torch.nn.Module, context: Context) -> list[str]:
     if torch.cuda.get_device_capability() < (8, 0):
         raise NotApplicable("This GPU has no TF32.")
-    if not any(tensor.dtype == torch.float32 for tensor in (*step.model.parameters(), *tensors_in(inputs))):
-        raise NotApplicable("The model has no float32 weights or inputs.")
+    if not has_float32(model):
+        raise NotApplicable("The model has no float32 weights.")
     matmul, cudnn = torch.backends.cuda.matmul, torch.backends.cudnn
     if hasattr(torch.backends, "fp32_precision"):  # once a model sets these, reading the older switches raises
-        is_on = matmul.fp32_precision == cudnn.conv.fp32_precision == "tf32"
+        in_gemms, in_cudnn = matmul.fp32_precision == "tf32", cudnn.conv.fp32_precision == "tf32"
     else:
-        is_on = matmul.allow_tf32 and cudnn.allow_tf32
-    if is_on:
+        in_gemms, in_cudnn = matmul.allow_tf32, cudnn.allow_tf32
+    if in_gemms and in_cudnn:
         raise NotApplicable("TF32 is on already.")
-    torch.set_float32_matmul_precision("high")
-    cudnn.allow_tf32 = True
+    return ['torch.set_float32_matmul_precision("high")'] + ["torch.backends.cudnn.allow_tf32 = True"] * (not in_cudnn)

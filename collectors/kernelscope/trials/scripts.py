@@ -1,0 +1,189 @@
+"""Trials of an unedited script. Each variant is a run of the whole command, which takes steps only on request."""
+
+import re
+import shlex
+from collections.abc import Sequence
+from concurrent.futures import Future
+from dataclasses import dataclass, field, replace
+from functools import partial
+from pathlib import Path
+from typing import Any, Unpack, cast
+
+from kernelscope.harness.child_process import ChildDied
+from kernelscope.harness.injection import injected
+from kernelscope.harness.sandbox import Sandbox, why_unavailable
+from kernelscope.harness.sandbox.local import script_sandbox
+from kernelscope.harness.task import TaskError
+from kernelscope.harness.timing import TimingLock
+from kernelscope.trials import timing
+from kernelscope.trials.comparison import Run
+from kernelscope.trials.pool import DeviceName, DoesNotApply, ModelInfo, TrialOptions, VariantPool
+from kernelscope.trials.processes import VariantProcess
+from kernelscope.trials.result import Code, Mode
+from kernelscope.trials.timing import Fixes
+
+TURN_MS = 30  # a script's steps differ more than a task's, since each has its own batch
+MIN_STEPS = 20  # for the check, the warm-up and a profile
+# Trackers and hubs that hear this do not wait for a network.
+OFFLINE = {
+    "WANDB_MODE": "disabled",
+    "NEPTUNE_MODE": "debug",
+    "COMET_START_ONLINE": "0",
+    "CLEARML_OFFLINE_MODE": "1",
+    "HF_HUB_OFFLINE": "1",
+    "HF_DATASETS_OFFLINE": "1",
+}
+TOO_SHORT = (
+    f"It ended before it had taken the {MIN_STEPS} steps that a trial needs, or more with a loader's workers. Give it "
+    "more: a trial stops it anyway. If it makes an optimizer that it never uses, pass `--mode inference`."
+)
+_HINTS = {
+    r"name resolution|Name or service|Network is unreachable|Connection refused|(?i:offline)|couldn't connect to": (
+        "A trial has no network, so that it cannot reach your experiment tracker. Run the script once to download "
+        "what it needs, and turn off whatever else it sends."
+    ),
+    r"Read-only file system": (
+        "A trial cannot write there. Have it write to a new folder in the working folder, or name the place in "
+        "its arguments. To write over copies of existing files, a trial needs bubblewrap 0.11 or later."
+    ),
+}
+
+
+@dataclass(frozen=True)
+class Script:
+    command: Sequence[str]
+    folder: Path = field(default_factory=Path.cwd)  # where it runs
+
+
+class ScriptInfo(ModelInfo, kw_only=True):
+    device: DeviceName
+    mode: Mode
+    draws: bool  # random numbers, even without its dropout
+    refusals: dict[str, str]
+
+
+class ScriptEnded(ChildDied):
+    """The script has come to its own end."""
+
+
+class ScriptProcess(VariantProcess):
+    observed: list[Run]  # in its first steps
+
+    def __init__(self, sandbox: Sandbox, script: Script, mode: Mode | None, **options: Any) -> None:
+        function, path = "kernelscope.trials.child.script_runner:start", sandbox.environment.get("PYTHONPATH", "")
+        self._injected = injected(script.command, function, {"mode": mode}, path)
+        super().__init__(sandbox, script.folder, **options)
+
+    def command(self, service: str, path: Path, python: str) -> Sequence[str | Path]:
+        return self._injected
+
+    def fetch(self, method: str, answer_type: Any, **arguments: Any) -> Any:
+        try:
+            return super().fetch(method, answer_type, **arguments)
+        except ChildDied as error:
+            if self.process.poll() == 0:
+                raise ScriptEnded(TOO_SHORT) from error
+            hints = [hint for sign, hint in _HINTS.items() if re.search(sign, self.last_output)]
+            raise ChildDied("\n".join([str(error), *hints])) from error
+
+    def take_first_steps(
+        self, fixes: Fixes, perturbation: float = 0, survey: bool = False, draws: bool = False
+    ) -> list[Run]:
+        self.observed, _ = self.observe("observe", names=fixes, perturbation=perturbation, survey=survey, draws=draws)
+        return self.observed
+
+
+class ScriptPool(VariantPool):
+    is_script = True
+    info: ScriptInfo
+
+    def __init__(self, script: Script, timing_lock: TimingLock | None = None, **options: Unpack[TrialOptions]):
+        self.script, self._is_surveyed = script, False
+        self._is_short = self._ends_badly = False
+        given = options.get("sandbox", True)
+        is_isolated = given.isolated if isinstance(given, Sandbox) else given
+        if obstacle := why_unavailable() if is_isolated else "the sandbox is turned off":
+            raise TaskError(
+                f"Its files and your experiment tracker cannot be protected from a trial, since {obstacle}."
+            )
+        super().__init__(script.folder, timing_lock, **options)
+        self._launch = partial(
+            ScriptProcess,
+            self._sandbox,
+            script,
+            options.get("mode"),
+            python="",
+            log=options.get("log"),
+            cancelled=self.stop,
+        )
+
+    def first_steps(self, fixes: Fixes) -> list[Run]:
+        return cast(ScriptProcess, self.running(fixes)).observed
+
+    def rerun_original(self, perturbation: float) -> "Future[list[Run]]":
+        """Takes the original's first steps again, in a process that ends after them."""
+        process = cast(ScriptProcess, self._take_spare())
+        process.timeout = self._timeout
+
+        def observe() -> list[Run]:
+            try:
+                return process.take_first_steps((), perturbation)
+            finally:
+                self._timing_lock.close(process)
+
+        return self._threads.submit(observe)
+
+    def code(self, fixes: Fixes) -> Code:
+        code = super().code(fixes)
+        switches = [word for name in fixes for word in ("--fix", name)]
+        code.command = shlex.join(["kernelscope", "run", *switches, "--", *self.script.command])
+        return code
+
+    def time(self, *contenders: Fixes, over: Fixes = ()) -> timing.StepTimes:
+        """Starts a variant again whenever the script ends, and goes on with the rounds."""
+        rounds, fruitless = timing.Rounds(over), 0
+        while True:
+            done = rounds.count
+            rounds.turn_ms, rounds.is_hurried = 0 if self._is_short else TURN_MS, self._is_short
+            try:
+                return self._time(rounds, contenders)
+            except ChildDied as error:
+                # What follows the loop may fail in a trial, as an upload does. It is no fault of a fix then.
+                self._ends_badly |= () in self._running and bool(self._running[()].process.poll())
+                fruitless = fruitless + 1 if rounds.count == done else 0
+                if not (isinstance(error, ScriptEnded) or self._ends_badly) or fruitless > len(contenders) + 1:
+                    raise
+                self._is_short = True
+                if rounds.has_enough:
+                    return rounds.times
+                self.prepare(over, *contenders)
+
+    def _make_sandbox(self, given: bool | Sandbox, python: str) -> Sandbox:
+        if not isinstance(given, Sandbox):
+            given = script_sandbox(self._scratch / "script", self.script.command, self.script.folder)
+        environment = {**given.environment, **OFFLINE, "PYTHONHASHSEED": "0", "PYTHONUNBUFFERED": "1"}
+        environment |= {"MLFLOW_TRACKING_URI": "sqlite:////dev/shm/mlflow.db"}
+        if self._wanted_device == "cpu":
+            environment["CUDA_VISIBLE_DEVICES"] = ""
+        return replace(given.with_private_copy(self.script.folder), environment=environment)
+
+    def _wants_spare(self) -> bool:
+        """A spare builds its model before it waits, so it needs room."""
+        return self._is_surveyed and self.info.leaves_room
+
+    def _warm(self, process: VariantProcess, fixes: Fixes, batch_size: int | None = None) -> None:
+        process.timeout = self._timeout
+        is_first = not (fixes or self._is_surveyed)
+        cast(ScriptProcess, process).take_first_steps(
+            fixes, survey=is_first, draws=self._is_surveyed and self.info.draws
+        )
+        if is_first:
+            self.info = process.ask("describe_model", ScriptInfo)
+            self.device, self.mode, self.refusals = self.info.device, self.info.mode, self.info.refusals
+            self._is_surveyed = True
+        if refusal := process.ask("warm_up", cast(Any, str | None)):
+            raise DoesNotApply(refusal)
+
+
+def open_pool(subject: Path | str | Script, **options: Unpack[TrialOptions]) -> VariantPool:
+    return ScriptPool(subject, **options) if isinstance(subject, Script) else VariantPool(subject, **options)

@@ -1,0 +1,160 @@
+"""`kernelscope try` and `run` on scripts that know nothing of them."""
+
+import os
+import shlex
+import socket
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from click.testing import CliRunner
+
+from kernelscope.cli import kernelscope
+from kernelscope.cli.trials_terminal import print_result
+from kernelscope.harness.sandbox import private_copies, why_unavailable
+from kernelscope.harness.sandbox.local import script_sandbox
+from kernelscope.trials import scripts
+from kernelscope.trials.result import Optimization, Trials
+from tests.collectors.trials.models import give_times
+
+pytestmark = [pytest.mark.slow, pytest.mark.skipif(why_unavailable() is not None, reason=str(why_unavailable()))]
+TRAINING = """\
+import os, socket, sys, torch
+from torch import nn
+from torch.utils.checkpoint import checkpoint
+
+class Noisy(torch.utils.data.Dataset):
+    def __len__(self): return 8
+    def __getitem__(self, index): return torch.randn(8) + index
+
+class Net(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.block = nn.Sequential(nn.Linear(8, 8), nn.Dropout(0.5))
+        self.block.register_forward_pre_hook(lambda *_: passes.append(1))
+
+    def forward(self, x):
+        return checkpoint(self.block, x, use_reentrant=False).square().mean()
+
+def main(net):
+    loader = torch.utils.data.DataLoader(Noisy(), batch_size=4, shuffle=True)
+    optimizer = torch.optim.Adam(net.parameters())
+    for epoch in range(int(sys.argv[2])):
+        for batch in loader:
+            passes.clear()
+            optimizer.zero_grad()
+            net(batch).backward()
+            optimizer.step()
+        torch.save(net.state_dict(), "last.pt")
+    print(loader.num_workers > 0, len(passes), optimizer.param_groups[0]["fused"])
+
+passes = []
+os.mkdir("logs")
+with socket.socket() as tracker:
+    tracker.connect_ex(("127.0.0.1", int(sys.argv[1])))
+main(Net())
+"""
+INFERENCE = """\
+import os, torch
+class Items(torch.utils.data.Dataset):
+    def __len__(self): return {steps}
+    def __getitem__(self, index): return torch.ones(8) * ({item})
+model = torch.nn.Linear(8, 5)
+for batch in torch.utils.data.DataLoader(Items()):
+    model(batch)
+"""
+
+
+@pytest.fixture(autouse=True)
+def _in_its_own_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def try_(source, *options, arguments=()):
+    Path("train.py").write_text(source)
+    return CliRunner().invoke(
+        kernelscope, ["try", "--device=cpu", *options, "--", sys.executable, "train.py", *arguments]
+    )
+
+
+def test_optimize_leaves_the_users_files_and_tracker_alone_and_its_patch_and_switch_do_the_same(monkeypatch, capsys):
+    give_times(monkeypatch, loader_workers=0.5, no_checkpointing=0.5, fused_optimizer=0.5)
+    monkeypatch.setenv("TORCH_COMPILE_DISABLE", "1")
+    Path("last.pt").write_text("a week of training")
+    with socket.create_server(("127.0.0.1", 0)) as tracker:
+        port = str(tracker.getsockname()[1])
+        result = try_(TRAINING, "--optimize", "--json", "--patch=fixes.patch", arguments=[port, "100"])
+        tracker.setblocking(False)
+        with pytest.raises(BlockingIOError):
+            tracker.accept()
+
+        best = Optimization.from_json(result.stdout)
+        assert (best.mode, best.fixes) == ("training", ["loader_workers", "no_checkpointing", "fused_optimizer"])
+        assert "no 2-D or 3-D" in next(each.reason for each in best.attempts if each.fix == "channels_last")
+        assert sorted(os.listdir()) == ["fixes.patch", "last.pt", "train.py"]  # noqa: PTH208
+        assert Path("last.pt").read_text() == "a week of training"
+        print_result(best)
+        assert "+        return self.block(x).square().mean()" in capsys.readouterr().out
+
+        switch = [sys.executable, "-m", *shlex.split(best.code.command)[:-1], "3"]
+        assert subprocess.run(switch, capture_output=True, text=True, check=True).stdout == "True 1 True\n"
+        Path("logs").rmdir()
+        subprocess.run(["git", "apply", "fixes.patch"], check=True)
+        assert subprocess.check_output([sys.executable, "train.py", port, "1"], text=True) == "True 1 True\n"
+
+
+def test_a_short_script_is_started_again_until_it_has_been_timed():
+    (trial,) = Trials.from_json(
+        try_(INFERENCE.format(steps=26, item="index"), "--only=pad_linear", "--json").stdout
+    ).trials
+
+    assert (trial.state, trial.correct) == ("measured", True)
+    assert trial.speedup_range[0] <= trial.measured_speedup <= trial.speedup_range[1]
+
+
+def test_a_fix_that_changes_the_data_is_wrong():
+    source = INFERENCE.format(steps=99, item="1 + bool(torch.utils.data.get_worker_info())")
+    result = try_(source, "--only=loader_workers")
+
+    assert (result.exit_code, "Wrong results" in result.stdout) == (1, True)
+
+
+@pytest.mark.parametrize(
+    ("source", "words"),
+    [
+        (INFERENCE.format(steps=99, item="int.from_bytes(os.urandom(2), 'big')"), "Give a fixed seed"),
+        (INFERENCE.format(steps=4, item="1"), "the 20 steps that a trial needs"),
+        ("import socket\nsocket.create_connection(('127.0.0.1', 9))", "A trial has no network"),
+    ],
+    ids=["unrepeatable", "short", "online"],
+)
+def test_a_script_that_cannot_be_tried_is_told_what_to_do(source, words):
+    result = try_(source, "--only=pad_linear")
+
+    assert (result.exit_code, words in result.stderr) == (2, True), result.output
+
+
+@pytest.mark.parametrize("options", [[], ["--no-sandbox"]])
+def test_without_a_sandbox_the_script_is_not_run(monkeypatch, options):
+    monkeypatch.setattr(scripts, "why_unavailable", lambda: "bubblewrap is not installed")
+    result = try_("open('ran', 'w')", *options)
+
+    assert (result.exit_code, "cannot be protected" in result.stderr, Path("ran").exists()) == (2, True, False)
+
+
+@pytest.mark.parametrize("has_overlays", [True, False])
+def test_each_process_writes_to_its_own_copy_also_where_its_arguments_point(tmp_path, monkeypatch, has_overlays):
+    if not has_overlays:
+        monkeypatch.setattr(private_copies, "_can_overlay", lambda folder: False)
+    for folder in ("work", "out"):
+        Path(folder).mkdir()
+        Path(folder, "old").write_text("kept\n")
+    command = ["sh", "-c", 'mkdir new "$0" && cat old; echo lost > old; rm -f ../out/old', str(tmp_path / "out/run")]
+    sandbox = script_sandbox(tmp_path / "scratch", command, tmp_path / "work").with_private_copy(tmp_path / "work")
+
+    assert [sandbox.run(command).output.splitlines()[0] for _ in range(2)] == ["kept", "kept"]
+    assert {str(path): path.read_text() for path in Path().glob("[wo]*/*")} == {
+        "work/old": "kept\n",
+        "out/old": "kept\n",
+    }
