@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 class Example(NamedTuple):
     name: str
     title: str
-    kind: Literal["model", "kernel", "program"]
+    kind: Literal["script", "model", "kernel", "program"]
     needs_gpu: bool
     files: tuple[str, ...]
     action: Literal["profile", "tune"] = "profile"
@@ -26,6 +26,7 @@ _KERNEL = ("task.py", "submission.py")
 EXAMPLES = {
     example.name: example
     for example in (
+        Example("training_script", "A plain training script", "script", False, ("train.py",)),
         Example("transformer_block", "A transformer block in PyTorch", "model", False, ("model.py",)),
         Example("triton_softmax", "A fused softmax in Triton", "kernel", True, _KERNEL),
         Example("cuda_bias_gelu", "A fused bias and GELU in CUDA, through PyTorch", "kernel", True, _KERNEL),

@@ -37,7 +37,7 @@ class File(msgspec.Struct):
 class Assignment(msgspec.Struct):
     id: str  # the lease's
     submission_id: int
-    kind: Literal["model", "kernel", "program"]
+    kind: Literal["model", "script", "kernel", "program"]
     entry: str
     reference: str
     mode: str

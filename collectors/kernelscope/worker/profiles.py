@@ -8,6 +8,8 @@ from pathlib import Path
 from kernelscope import gpus
 from kernelscope.collection import bundles, calibration, profilers
 from kernelscope.collection.environment import of_machine
+from kernelscope.collection.profilers import scripts
+from kernelscope.collection.recording.progress import RecordingOptions
 from kernelscope.gpus import Gpu
 from kernelscope.gpus.watch import Watch
 from kernelscope.harness.sandbox import CommandResult
@@ -15,7 +17,7 @@ from kernelscope.worker import compiler, failures
 from kernelscope.worker.failures import Failure
 from kernelscope.worker.workspace import Workspace
 
-OUTPUT = "kernelscope-profile.zip"
+OUTPUT, RECORDING = "kernelscope-profile.zip", "kernelscope-recording"
 # The working folder leaves the path, so that a user's `queue.py` does not stand in for Python's.
 DRIVER = "import sys; del sys.path[0]; from kernelscope.worker.driver import main; main()"
 
@@ -57,6 +59,27 @@ def profile_pytorch(workspace: Workspace) -> Path:
     return _with_counters(workspace, runner, gpu, command, [timeline], manifest, traced_steps_only=True)
 
 
+def profile_script(workspace: Workspace) -> Path:
+    job, runner, gpu = workspace.lease.assignment, SandboxRunner(workspace), workspace.device.gpu
+    if runner.sandbox.isolated:  # a script may write over the files that it came with
+        runner.sandbox = runner.sandbox.with_private_copy(workspace.files)
+    options = RecordingOptions(folder=str(runner.sandbox.folder / RECORDING), has_gpu=bool(gpu))
+    script = scripts.Script(workspace.script_command, options, runner.sandbox.environment["PYTHONPATH"])
+    workspace.lease.begin("Taking the timeline")
+    capture = script.take_timeline(runner, lambda text: workspace.lease.log(f"{text}\n"))
+    if not capture.files:
+        assert capture.outcome
+        failures.check(capture.outcome, f"Running {job.entry}")
+        raise Failure("\n".join(["The script ran, but has no profile.", *capture.warnings]))
+    timeline, runner.breach = [workspace.keep(runner.sandbox, file) for file in capture.files], None
+    manifest = bundles.Manifest(warnings=capture.warnings)
+    if not (gpu and script.has_steps):
+        return bundles.write(workspace.root / OUTPUT, manifest, bundles.named(timeline, workspace.kept))
+    manifest.health = {"other_processes": gpus.health(gpu).processes}
+    command = script.command_for_counters()
+    return _with_counters(workspace, runner, gpu, command, timeline, manifest, traced_steps_only=True, script=script)
+
+
 def profile_program(workspace: Workspace) -> Path:
     job, runner, gpu = workspace.lease.assignment, SandboxRunner(workspace), workspace.device.gpu
     assert gpu, "the server gives programs to GPUs alone"
@@ -92,6 +115,7 @@ def _with_counters(
     manifest: bundles.Manifest,
     *,
     traced_steps_only: bool,
+    script: scripts.Script | None = None,
 ) -> Path:
     """Adds counters. Where there can be none, the report still has the timeline, and says why."""
     workspace.lease.begin("Reading the counters")
@@ -99,6 +123,7 @@ def _with_counters(
     capture = profilers.take_counters(
         command, folder, gpu, timeline, runner=runner, traced_steps_only=traced_steps_only, limits=limits
     )
+    capture = script.explain(capture) if script else capture
     manifest.warnings += capture.warnings + ([f"A profiler did not finish. {runner.breach}"] if runner.breach else [])
     manifest.calibration = calibration.load(gpu.key)
     workspace.lease.log("".join(f"{warning}\n" for warning in manifest.warnings))

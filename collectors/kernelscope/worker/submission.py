@@ -42,9 +42,10 @@ def _profile(workspace: Workspace, results: Results) -> None:
         results.evaluation = evaluate_kernel(workspace)
         if results.evaluation.verdict == "failed":
             return
-    results.bundles = [(profiles.profile_program if kind == "program" else profiles.profile_pytorch)(workspace)]
+    results.bundles = [PROFILERS.get(kind, profiles.profile_pytorch)(workspace)]
 
 
+PROFILERS = {"program": profiles.profile_program, "script": profiles.profile_script}
 ACTIONS = {
     "profile": _profile,
     "try": trial_actions.try_fix,

@@ -1,4 +1,4 @@
-"""Trials, Optimize and batch sweeps of a submitted model."""
+"""Trials, Optimize and batch sweeps of a submitted model or script."""
 
 from collections.abc import Iterable
 from functools import partial
@@ -15,7 +15,7 @@ from kernelscope_analysis.formatting import speedup
 def try_fix(workspace: Workspace, results: Results) -> None:
     lease = workspace.lease
     found = trials.try_fixes(
-        _model(workspace), [lease.assignment.fix], on_trial=partial(_tell, lease), **_options(workspace)
+        _subject(workspace), [lease.assignment.fix], on_trial=partial(_tell, lease), **_options(workspace)
     )
     results.result, results.bundles = found, _bundles(workspace, (trial.bundle for trial in found.trials))
 
@@ -23,7 +23,7 @@ def try_fix(workspace: Workspace, results: Results) -> None:
 def optimize(workspace: Workspace, results: Results) -> None:
     job = workspace.lease.assignment
     found = trials.optimize(
-        _model(workspace),
+        _subject(workspace),
         budget=workspace.budget(),
         allow_numerics=job.allow_numerics,
         past_gains=job.past_gains,
@@ -39,15 +39,20 @@ def sweep(workspace: Workspace, results: Results) -> None:
     results.result, results.bundles = found, _bundles(workspace, (point.bundle for point in found.points))
 
 
+def _subject(workspace: Workspace) -> Path | trials.Script:
+    if workspace.lease.assignment.kind == "script":
+        return trials.Script(workspace.script_command, workspace.files)
+    return _model(workspace)
+
+
 def _model(workspace: Workspace) -> Path:
     return workspace.files / workspace.lease.assignment.entry
 
 
 def _options(workspace: Workspace) -> TrialOptions:
     lease = workspace.lease
-    return TrialOptions(
+    options = TrialOptions(
         device=workspace.device.torch_name,
-        mode="training" if lease.assignment.mode == "training" else "inference",
         bundles=workspace.kept,
         sandbox=workspace.sandbox(workspace.files, time_factor=3),  # the original's process outlasts the budget
         python=str(workspace.environment.python),
@@ -55,6 +60,9 @@ def _options(workspace: Workspace) -> TrialOptions:
         log=lease.log,
         cancelled=lease.abandoned,
     )
+    if lease.assignment.mode == "training":  # else a model infers, and a script does whatever it does
+        options["mode"] = "training"
+    return options
 
 
 def _bundles(workspace: Workspace, names: Iterable[str | None]) -> list[Path]:

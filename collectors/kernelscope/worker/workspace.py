@@ -8,6 +8,7 @@ kept/     copies of what came out of a sandbox, out of its reach
 """
 
 import os
+import shlex
 import shutil
 import subprocess
 import tempfile
@@ -38,6 +39,12 @@ class Workspace:
     @property
     def environment(self) -> Environment:
         return self.machine.environments[self.lease.assignment.environment]
+
+    @property
+    def script_command(self) -> list[str]:
+        """Returns a script's command line. Its environment's Python comes first on a sandbox's PATH."""
+        job = self.lease.assignment
+        return [self.environment.python.name, "./" * job.entry.startswith("-") + job.entry, *shlex.split(job.arguments)]
 
     def budget(self) -> float:
         """Returns the seconds to search for, capped at the worker's time limit."""

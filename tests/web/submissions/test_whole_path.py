@@ -4,6 +4,7 @@ import os
 import re
 import signal
 import sys
+import zipfile
 
 import psutil
 import pytest
@@ -86,6 +87,26 @@ def test_a_fix_is_tried_and_remembered(team, tmp_path):
     assert any("fused_adam" in spot["name"] for spot in team.report(fixed)["hotspots"])
     (kept,) = team.client.items("/trials")
     assert (kept["device"], kept["measured_speedup"]) == ("CPU", trial["measured_speedup"])
+
+
+def test_an_archived_script_is_profiled_with_its_arguments_and_its_trial_feeds_the_record(team, tmp_path):
+    with zipfile.ZipFile(tmp_path / "project.zip", "w") as archive:
+        archive.writestr("project/width.txt", "24")
+        archive.writestr(
+            "project/train.py",
+            "import sys, torch\nmodel = torch.nn.Linear(8, int(open(sys.argv[1]).read()))\n"
+            "optimizer = torch.optim.AdamW(model.parameters())\nopen('log.txt', 'x')\n"
+            "for _ in range(int(sys.argv[2])):\n    model(torch.ones(8)).sum().backward()\n    optimizer.step()\n",
+        )
+    status, result, log = team.submit(tmp_path / "project.zip", "--arguments", "width.txt 5000")
+    assert (status, result["submission"]["kind"]) == (0, "script"), log
+    run = result["run"]
+    assert any("24" in (spot["shapes"] or "") for spot in team.report(run)["hotspots"])
+
+    tried = team.ended(team.client.json("POST", f"/runs/{run['id']}/trials", json={"fix": "fused_optimizer"})["id"])
+    (trial,) = tried["result"]["trials"]
+    assert "+optimizer = torch.optim.AdamW(model.parameters(), fused=True)" in trial["code"]["patch"]
+    assert trial["measured_speedup"] == next(team.client.items("/trials"))["measured_speedup"]
 
 
 def test_a_model_is_swept_over_batch_sizes(team, tmp_path):

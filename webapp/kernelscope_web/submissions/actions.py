@@ -7,6 +7,7 @@ from kernelscope_web.submissions.models import BUDGET_SECONDS, MAX_BUDGET_SECOND
 
 OFFERED: dict[str, list[Action]] = {
     Kind.MODEL: [Action.PROFILE, Action.OPTIMIZE, Action.SWEEP],
+    Kind.SCRIPT: [Action.PROFILE, Action.OPTIMIZE],
     Kind.KERNEL: [Action.PROFILE, Action.TUNE],
     Kind.PROGRAM: [Action.PROFILE],
 }

@@ -16,29 +16,34 @@ from kernelscope_web.submissions.models import COMPILERS, Kind, SubmissionFile
 Files = Mapping[str, SubmissionFile]
 
 _PYTHON = (".py",)
+_RUNS_BY_ITSELF = (
+    r"""^(if __name__ *==|for .*:|while .*:|with torch\.|main\(|[\w.= ]{1,80}\.(train|fit)\(\)|\w+\.fit\()"""
+)
 # What the entry of each kind ends in, what it holds, and that in words.
 _ENTRIES = {
     Kind.KERNEL: (_PYTHON, r"^(class|def) ModelNew\b|^ModelNew *=", "`ModelNew`"),
     Kind.MODEL: (_PYTHON, r"^def get_inputs\b|^get_inputs *=", "`Model`, `get_init_inputs()` and `get_inputs()`"),
     Kind.PROGRAM: (tuple(COMPILERS), r"\b(int|auto)\s{1,20}main\s{0,20}\(", "`main`"),
+    Kind.SCRIPT: (_PYTHON, _RUNS_BY_ITSELF, "a loop, a trainer or `__main__`"),
 }
 _HEADING = re.compile(r"""\s*(?:"{3}|'{3}|//|#(?=\s))\s*(\w[^\n"]{2,200}?)(?:[.:] |\.?(?:"{3}|'{3}|\n))""")
 _PLAIN_STEMS = {"task", "reference", "model", "submission", "kernel", "main"}
 
 
 def kinds_in(files: Files) -> list[Kind]:
-    """A kernel comes first, since its task would pass for a model."""
+    """A kernel comes first, since its task would pass for a model. A script comes last, since any file may run."""
     return [kind for kind in _ENTRIES if candidates(files, kind)]
 
 
 def kind_of(files: Files, entry: str) -> Kind:
-    if kinds := kinds_in({entry: files[entry]} if entry in files else files):
+    kinds = kinds_in({entry: files[entry]} if entry in files else files)
+    if kinds and not (kinds[0] == Kind.SCRIPT and candidates(files, Kind.MODEL)):
         return kinds[0]
     if entry:  # which may import what it needs
         return Kind.PROGRAM if entry.endswith(tuple(COMPILERS)) else Kind.MODEL
     raise ValidationError(
-        "Nothing here can be run. A model defines `Model` and `get_inputs()`, a kernel `ModelNew`, "
-        "and a .cu or .hip program `main`."
+        "Nothing here can be run. A script has a loop, a trainer or `__main__`. A model defines `Model` and "
+        "`get_inputs()`, a kernel `ModelNew`, and a .cu or .hip program `main`."
     )
 
 

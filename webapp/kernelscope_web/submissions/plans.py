@@ -51,6 +51,8 @@ def make_plan(sources: Sources, named_entry: str, named_reference: str) -> Submi
     used = {path for each in (entry, reference) if each for path in dependencies.files_used_by(files, each)}
     if kind == Kind.PROGRAM:
         used |= {path for path in files if path.endswith(dependencies.C_SOURCES)} - held
+    if kind == Kind.SCRIPT:  # its arguments and its settings may name any file
+        used |= files.keys() - held
 
     replacements = [path for path in (entry, reference) if path in offered]
     for path in held - used - offered.keys():
@@ -71,7 +73,8 @@ def _kind(sources: Sources, offered: contents.Files, named_entry: str) -> Kind:
     new = {**offered, **sources.of(Origin.TYPED)}
     found = [] if named_entry else contents.kinds_in(new)
     is_task = sources.kind == Kind.KERNEL and Kind.MODEL in found
-    if found and not is_task and not (sources.kind == Kind.PROGRAM and Kind.PROGRAM in found):
+    is_as_chosen = sources.kind in (Kind.PROGRAM, Kind.SCRIPT) and sources.kind in found
+    if found and not is_task and not is_as_chosen:
         return found[0]
     return Kind(sources.kind) if sources.kind else contents.kind_of(sources.files, named_entry)
 

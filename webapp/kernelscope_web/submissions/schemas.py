@@ -11,25 +11,25 @@ from kernelscope_web.submissions.models import BUDGET_SECONDS, Action, Kind, Mod
 
 
 class SubmissionIn(FilePaths):
-    kind: Literal["", "model", "kernel", "program"] = Field(
+    kind: Literal["", "model", "script", "kernel", "program"] = Field(
         "", description="Of typed code, or of a named `entry`. Otherwise it is told from the code."
     )
     code: str = Field("", description="The entry file as text, in place of an upload.")
     reference_code: str = Field("", description="A kernel's task file as text.")
     based_on: int | None = Field(None, description="An earlier submission, whose files are kept unless replaced.")
-    entry: str = Field("", description="The file with `Model`, `ModelNew` or `main`, where several have it.")
+    entry: str = Field("", description="The script, or the file with `Model`, `ModelNew` or `main`, among several.")
     reference: str = Field("", description="A kernel's task file, likewise.")
     name: str = ""
     device: str = Field("", description="`gpu`, `cpu` or a GPU model. `gpu` by default, unless the team has only CPUs.")
     environment: str = Field("", description="A Python environment that a worker's operator has named.")
     mode: Mode = Field(Mode.INFERENCE, description="What is profiled of a model.")
     action: Literal["profile", "optimize", "sweep", "tune"] = Field(
-        "profile", description="A model may also be optimized or swept over batch sizes, and a kernel tuned."
+        "profile", description="A model or a script may also be optimized, a model swept, and a kernel tuned."
     )
     budget: int = Field(BUDGET_SECONDS, description="The seconds to optimize or tune for.")
     allow_numerics: bool = Field(False, description="Whether optimizing may lower the precision.")
     batch_sizes: str = Field("", description="To sweep, such as `1, 8, 64`. By default, powers of two.")
-    arguments: str = Field("", description="A program's, quoted as for a shell.")
+    arguments: str = Field("", description="A script's or a program's, quoted as for a shell.")
     compiler_flags: str = ""
     benchmark: str = Field("", description="This and the next two label its run.")
     branch: str = ""

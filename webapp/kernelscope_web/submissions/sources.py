@@ -15,7 +15,12 @@ from kernelscope_web.submissions.files import Intake
 from kernelscope_web.submissions.models import Kind, Submission, SubmissionFile, Task
 from kernelscope_web.submissions.plans import Origin, Sources
 
-TYPED_ENTRY: dict[str, str] = {Kind.MODEL: "model.py", Kind.KERNEL: "submission.py", Kind.PROGRAM: "main.cu"}
+TYPED_ENTRY: dict[str, str] = {
+    Kind.MODEL: "model.py",
+    Kind.SCRIPT: "train.py",
+    Kind.KERNEL: "submission.py",
+    Kind.PROGRAM: "main.cu",
+}
 TYPED_REFERENCE = "task.py"
 
 

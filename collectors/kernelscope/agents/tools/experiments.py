@@ -92,7 +92,12 @@ class ExperimentTools:
         gain = f"{_measured(best.speedup, best.speedup_range)}, from {duration(best.step_ms_before)} per step"
         headline = f"Kept {', '.join(best.fixes)}: {gain}." if best.fixes else "No fix beat the original."
         report = _report(f"{headline} Each attempt is over the fixes kept before it.", best.attempts, best.notes)
-        return f"{report}\n\n{fenced(best.script, 'python')}" if best.fixes else report
+        code = (
+            fenced(best.script, "python")
+            if best.script
+            else best.code and fenced(best.code.patch or best.code.text, "diff")
+        )
+        return f"{report}\n\n{code}" if best.fixes else report
 
     @property
     def _server(self) -> Client:

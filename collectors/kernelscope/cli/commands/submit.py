@@ -28,14 +28,15 @@ if TYPE_CHECKING:
 @click.option(
     "--action",
     type=click.Choice(["profile", "optimize", "sweep", "tune"]),
-    help="By default profile. A model may be optimized or swept over batch sizes, and a kernel tuned.",
+    help="By default profile. A script or a model may be optimized, a model swept, and a kernel tuned.",
 )
 @click.option("--budget", type=click.IntRange(min=1), metavar="SECONDS", help="To optimize or tune. By default 300.")
 @click.option("--allow-numerics", is_flag=True, help="Optimizing may lower the precision.")
 @click.option("--batch-sizes", help="To sweep, such as 1,8,64. By default, powers of two.")
-@click.option("--entry", metavar="FILE", help="The file with Model, ModelNew or main, where several have it.")
+@click.option("--kind", type=click.Choice(["script", "model", "kernel", "program"]), help="By default, from the code.")
+@click.option("--entry", metavar="FILE", help="The script, or the file with Model, ModelNew or main, among several.")
 @click.option("--reference", metavar="FILE", help="A kernel's task file, likewise.")
-@click.option("--arguments", help="A program's, as one quoted string.")
+@click.option("--arguments", help="A script's or a program's, as one quoted string.")
 @click.option("--compiler-flags", help="For nvcc or hipcc, likewise.")
 @click.option("--name", help="By default, from its entry file.")
 @click.option("--benchmark", help="Its run is judged against earlier runs of this benchmark.")
@@ -54,7 +55,7 @@ def command(
     as_json: bool,
     **fields: Any,
 ) -> None:
-    """Run a model, a kernel with its task, or a CUDA or HIP program on a worker, and profile it.
+    """Run a script, a model, a kernel with its task, or a CUDA or HIP program on a worker, and profile it.
 
     PATHS are its files, folders and archives. Exits with 1 where it fails or is cancelled.
     """
@@ -102,6 +103,7 @@ def _verdict(submission: dict[str, Any], run: dict[str, Any] | None) -> str:
     if submission["action"] == "optimize" and (result := submission["result"]):
         fixes = ", ".join(result["fixes"])
         lines += [f"{speedup(result['speedup'])} faster with {fixes}." if fixes else "No fix beat the original."]
+        lines += [result["code"]["patch"].rstrip()] if (result.get("code") or {}).get("patch") else []
     if submission["state"] in ("failed", "cancelled"):
         lines += [f"{submission['state'].capitalize()}. {submission['error']}".strip()]
     if run:

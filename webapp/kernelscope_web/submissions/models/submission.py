@@ -25,6 +25,7 @@ BUDGET_SECONDS, MAX_BUDGET_SECONDS = 300, 3600
 
 class Kind(models.TextChoices):
     MODEL = "model"
+    SCRIPT = "script"
     KERNEL = "kernel"
     PROGRAM = "program"
 
@@ -110,11 +111,11 @@ class Submission(Leasable):
 
     # What to run, and where.
     kind = models.CharField(max_length=10, choices=Kind)
-    entry = models.TextField()  # the file with Model, ModelNew or main
+    entry = models.TextField()  # a script, or the file with Model, ModelNew or main
     reference = models.TextField(blank=True)  # a kernel's task file
     task = models.ForeignKey(Task, null=True, on_delete=models.CASCADE, related_name="submissions")
     mode = models.CharField(max_length=10, choices=Mode, default=Mode.INFERENCE)
-    arguments = models.CharField(max_length=1000, blank=True)  # a program's, as a shell would split them
+    arguments = models.CharField(max_length=1000, blank=True)  # a script's or a program's, as a shell would split them
     compiler_flags = models.CharField(max_length=1000, blank=True)
     target = models.CharField(max_length=100)  # CPU, ANY_GPU or a GPU model
     environment = models.CharField(max_length=50, default=DEFAULT_ENVIRONMENT)

@@ -14,18 +14,20 @@ from kernelscope_web.runs.templatetags.reports import all_findings
 from kernelscope_web.submissions import lifecycle
 from kernelscope_web.submissions.models import CPU, Action, Kind, Mode, Submission
 
-NO_MODEL = "Fixes can be tried only on a run that came from a model's submission, while that is kept."
+NO_MODEL = "Fixes can be tried only on a run that came from a submitted model or script, while that is kept."
 
 
 def source_of(run: Run) -> Submission | None:
-    """Return the model's submission that made the run. A trial's run has none, since its files lack the fix."""
-    return Submission.objects.filter(run=run, kind=Kind.MODEL, action=Action.PROFILE).first()
+    """Return the submission that made the run. A trial's run has none, since its files lack the fix."""
+    return Submission.objects.filter(run=run, kind__in=[Kind.MODEL, Kind.SCRIPT], action=Action.PROFILE).first()
 
 
 def obstacle(source: Submission, fix: Fix) -> str | None:
     if fix.needs_gpu and source.target == CPU:
         return f"The fix “{fix.title}” needs a GPU, and this run is of the CPU."
-    if fix.training_only and source.mode != Mode.TRAINING:
+    if fix.scripts_only and source.kind != Kind.SCRIPT:
+        return f"The fix “{fix.title}” is for a script, and this run is of a model."
+    if fix.training_only and source.kind == Kind.MODEL and source.mode != Mode.TRAINING:
         return f"The fix “{fix.title}” is for a training step, and this run is of inference."
     return None
 
@@ -70,4 +72,7 @@ def _follow_up(source: Submission, user: User, suffix: str, **request: Any) -> S
     """Queue a submission on the run's own GPU model, outside its benchmark's history."""
     name = source.name[: MAX_NAME_LENGTH - len(suffix)] + suffix
     target = CPU if source.target == CPU else source.device
+    if source.kind == Kind.SCRIPT and source.run and source.run.results_folder:  # the steps must be the report's
+        is_training = any(phase.key == "optimizer" for phase in storage.read_report(source.run).phases)
+        request["mode"] = Mode.TRAINING if is_training else Mode.INFERENCE
     return lifecycle.rerun(source, user, name=name, origin=source.run, target=target, benchmark="", **request)

@@ -7,6 +7,7 @@ from django.utils.http import content_disposition_header
 from django.views.decorators.http import require_POST
 
 from kernelscope.trials.registry import FIXES, fix_for
+from kernelscope.trials.result import Optimization
 from kernelscope_analysis.report import Finding
 from kernelscope_web.accounts.session import current_user
 from kernelscope_web.runs.access import get_run
@@ -56,10 +57,17 @@ def optimize(request: HttpRequest, run_id: UUID) -> HttpResponse:
 
 
 def script(request: HttpRequest, submission_id: int) -> HttpResponse:
-    optimized = Submission.objects.visible_to(request.user).filter(action=Action.OPTIMIZE, result_json__isnull=False)
-    submission = get_object_or_404(optimized, pk=submission_id)
-    headers = {"Content-Disposition": content_disposition_header(True, "optimized.py")}
-    return HttpResponse(submission.result.script, content_type="text/x-python; charset=utf-8", headers=headers)
+    """Send the script that applies a model's best fixes, or the patch that applies a script's."""
+    tried = Submission.objects.visible_to(request.user).filter(action__in=[Action.OPTIMIZE, Action.TRY])
+    result = get_object_or_404(tried, pk=submission_id, result_json__isnull=False).result
+    if result.code and result.code.patch:
+        name, text, content_type = "fixes.patch", result.code.patch, "text/x-diff"
+    elif isinstance(result, Optimization) and not (result.code and result.code.command):
+        name, text, content_type = "optimized.py", result.script, "text/x-python"
+    else:
+        raise Http404("This trial has no changes to download.")
+    headers = {"Content-Disposition": content_disposition_header(True, name)}
+    return HttpResponse(text, content_type=f"{content_type}; charset=utf-8", headers=headers)
 
 
 def team_record(request: HttpRequest, team_id: int) -> HttpResponse:

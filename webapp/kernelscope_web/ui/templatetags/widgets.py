@@ -15,7 +15,7 @@ from django.utils.html import escape, format_html
 from django.utils.safestring import SafeString, mark_safe
 from pygments import highlight
 from pygments.formatters import HtmlFormatter
-from pygments.lexers import CudaLexer, PythonLexer
+from pygments.lexers import CudaLexer, DiffLexer, PythonLexer
 
 from kernelscope_analysis.report import Slice
 from kernelscope_web.ui.charts import PlotlyFigure
@@ -38,7 +38,8 @@ def as_label(phrase: str) -> str:
 
 @register.filter
 def highlighted(code: str) -> SafeString:
-    lexer = CudaLexer() if re.search(r"^\s*//|;$", code, re.MULTILINE) else PythonLexer()
+    is_cuda = re.search(r"^\s*//|;$", code, re.MULTILINE)
+    lexer = DiffLexer() if code.startswith("--- a/") else CudaLexer() if is_cuda else PythonLexer()
     return mark_safe(highlight(code, lexer, HtmlFormatter(nowrap=True)).rstrip("\n"))
 
 
