@@ -31,7 +31,7 @@ def describe_details(
     step, hotspots, is_cpu = describe_step(evidence), kernel_hotspots({}, evidence), evidence.hardware.is_cpu
     name_causes(hotspots, diagnoses, advice.findings)
     details = StepDetails(
-        headline=evidence.hardware.platform.translate(remarks.of_step(step, evidence.kind, hotspots, advice, ranks)),
+        headline=remarks.of_step(step, evidence, hotspots, advice, ranks),
         step=step,
         launch=None if is_cpu else launch_metrics(evidence.timeline, evidence.steps),
         modelled_share=None if is_cpu else evidence.roofline.modelled_share(evidence.scope),

@@ -31,8 +31,16 @@ def of_sums(totals: Totals, hotspots: list[Hotspot], advice: Recommendations) ->
     return f"{launches}{took}. {verdict(None, hotspots, advice)}".strip()
 
 
-def of_step(step: Step, kind: str | None, hotspots: list[Hotspot], advice: Recommendations, ranks: Ranks | None) -> str:
-    return f"{_situation(step, kind, ranks)} {verdict(step, hotspots, advice)}"
+def of_step(
+    step: Step, evidence: Evidence, hotspots: list[Hotspot], advice: Recommendations, ranks: Ranks | None
+) -> str:
+    platform = evidence.hardware.platform
+    if advice.findings or platform.causes is None or step.is_on_cpu or step.bound == "unknown":
+        said = verdict(step, hotspots, advice)
+    else:  # few rules ran, so finding nothing says little
+        top = max(hotspots, key=lambda spot: spot.step_share or 0)
+        said = f"The costliest kernel is {top.short_name}, with {percent(top.step_share or 0)} of the step."
+    return platform.translate(f"{_situation(step, evidence.kind, ranks)} {said}")
 
 
 def verdict(step: Step | None, hotspots: list[Hotspot], advice: Recommendations, subject: str = "it") -> str:

@@ -72,10 +72,6 @@ class Platform:
     launches: str  # likewise, the calls that launch its work
     counters: CounterTool | None = None
 
-    @property
-    def noun(self) -> str:
-        return self.words.get("GPU", "GPU")
-
     def holds(self, cause: str) -> bool:
         return self.causes is None or cause in self.causes
 
@@ -85,6 +81,11 @@ class Platform:
             return text
         words = "|".join(map(re.escape, self.words))
         return re.sub(rf"`[^`]*`|\b({words})(?=s?\b)", lambda found: self.words.get(found[1], found[0]), text)
+
+    def label(self, text: str) -> str:
+        """Translate a heading, such as "GPU time"."""
+        translated = self.translate(text)
+        return translated[:1].upper() + translated[1:]
 
     def respell(self, code: str) -> str:
         """Return PyTorch code as it is written for this platform."""

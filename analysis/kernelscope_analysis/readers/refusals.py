@@ -28,8 +28,8 @@ _UNSUPPORTED = {
 }
 _XLA = "holds no work of a GPU or a TPU. Run the program on one, and wait for its results before the trace ends."
 _RECORDING_ADVICE = {
-    "PyTorch": "is a trace of the CPU alone: it holds no kernels. Record it again with the model on its device, and "
-    "with that device among the profiler's `activities`, such as `ProfilerActivity.CUDA` or `ProfilerActivity.XPU`.",
+    "PyTorch": "is a trace of the CPU alone: it holds no GPU kernels. Record it again with the model on its device, "
+    "and with that device among the `activities`, such as `ProfilerActivity.CUDA` or `ProfilerActivity.XPU`.",
     "Ascend": "holds no NPU kernels. Record it again with `torch_npu.profiler.ProfilerActivity.NPU`.",
     "XPlane": _XLA,
     "JAX": _XLA,

@@ -42,9 +42,9 @@ def print_report(report: Report, by: str, top: int) -> None:
     if report.step:
         parts += [_breakdown(report.step, open_console().width), _figures(report, report.step)]
     if len(report.phases) > 1:
-        parts.append(phase_table(report.phases))
+        parts.append(phase_table(report.phases, report.hardware))
     if report.modules:
-        parts.append(module_table(report.modules))
+        parts.append(module_table(report.modules, report.hardware))
     if report.findings:
         parts.append(
             Group(_text("What to fix", "bold"), *(_card(n, f) for n, f in enumerate(report.findings[:CARDS], 1)))
@@ -90,7 +90,8 @@ def _figures(report: Report, step: Step) -> RenderableType:
     grid.add_column(style="dim", no_wrap=True)
     low, high = map(duration, step.real_range_ms)
     spread = "" if low == high else f" ({low} to {high})"
-    grid.add_row("Real step", _text(f"{duration(step.real_ms)}{spread}. {BOUND_LABELS[step.bound]}. {step.real_note}"))
+    bound = report.hardware.platform.label(BOUND_LABELS[step.bound])
+    grid.add_row("Real step", _text(f"{duration(step.real_ms)}{spread}. {bound}. {step.real_note}"))
     grid.add_row(
         "Profiled step",
         _text(f"{duration(step.profiled_ms)}, replayed within {abs(step.replay_error):.1%}. {step.note}"),
@@ -161,13 +162,15 @@ def _hotspots(spots: list[Hotspot], by: str, top: int) -> RenderableType:
     table = Table(box=box.SIMPLE_HEAD, expand=True, pad_edge=False, show_edge=False)
     table.add_column(f"Hotspots by {by}", ratio=3, no_wrap=True)
     per_step = spots[0].ms_per_step is not None
+    has_roofs = per_step or any(spot.roof for spot in spots)
     if has_operators := any(spot.operator for spot in spots):
         table.add_column("Operator" if by != "operator" else "Shapes", ratio=2, no_wrap=True, style="dim")
     for title in (
         "Calls",
         "Per step" if per_step else "Time",
         "Share",
-        *(("Of roofline", "Max speedup", "At roofline") if per_step else ()),
+        *["Of roofline"] * has_roofs,
+        *(("Max speedup", "At roofline") if per_step else ()),
     ):
         table.add_column(title, justify="right", no_wrap=True)
     if has_counters := any(spot.counters for spot in spots[:top]):
@@ -179,11 +182,10 @@ def _hotspots(spots: list[Hotspot], by: str, top: int) -> RenderableType:
             _or_dash(duration, time),
             _or_dash(percent, spot.share),
         ]
+        if has_roofs:
+            cells.append(_or_dash(percent, spot.roof.of_roof if spot.roof else None))
         if per_step:
-            cells += [
-                _or_dash(percent, spot.roof.of_roof if spot.roof else None),
-                *(_or_dash(speedup, gain) for gain in (spot.gain_if_free, spot.gain_at_roof)),
-            ]
+            cells += [_or_dash(speedup, gain) for gain in (spot.gain_if_free, spot.gain_at_roof)]
         operator = " ".join(
             filter(None, ("" if by == "operator" else (spot.operator or "").removeprefix("aten::"), spot.shapes))
         )

@@ -118,6 +118,7 @@ def test_a_tpu_has_steps_scopes_and_a_roofline_from_its_own_figures(tmp_path):
     copies = analysis.profiles[0].gpu
     assert set(copies.direction[copies.work == Work.COPY]) == {Direction.TO_HOST}
     assert "GPU" not in " ".join([report.headline, report.hardware.note, *(each.what for each in report.missing)])
+    assert report.headline.endswith("The costliest kernel is fusion.2, with 50% of the step.")
     assert "NVIDIA's and AMD's" in report.hardware.note
 
 

@@ -7,7 +7,6 @@ from functools import wraps
 
 from django import template
 from django.utils import timezone
-from django.utils.text import capfirst
 from django.utils.timesince import timesince
 
 from kernelscope_analysis import formatting
@@ -94,7 +93,7 @@ def bound_label(bound: str) -> str:
 @register.filter
 def translated(label: str, hardware: Hardware) -> str:
     """Return a label in the platform's words, such as "TPU time" for "GPU time"."""
-    return capfirst(hardware.platform.translate(label))
+    return hardware.platform.label(label)
 
 
 @register.filter

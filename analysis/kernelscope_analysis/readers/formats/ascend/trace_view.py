@@ -30,7 +30,9 @@ from kernelscope_analysis.readers.parsing.operators import (
 
 FORMAT = "Ascend trace"
 
-_MARKS = rb'"(Ascend Hardware|async_npu|AscendCL@\w+)"|\A\s*\[\s*\{[^{]*"dur":\s*[\d.]+,\s*"cat":\s*"(cpu_op|python_f)'
+_MARKS = (b'"Ascend Hardware"', b'"async_npu"', b'"AscendCL@')
+# In a large trace those come late. Its first events are PyTorch's, with their keys in an order of its own.
+_START = re.compile(rb'\s*\[\s*\{[^{]*"dur":\s*[\d.]+,\s*"cat":\s*"(cpu_op|python_function)"')
 _RANGES = {"cpu_op": RangeKind.OPERATOR, "python_function": RangeKind.FRAME, "dequeue": RangeKind.INTERNAL}
 _FLOWS = ("async_npu", "HostToDevice")  # from the operator, and from the call that launches; the better one first
 _LAUNCHES = ("Enqueue", "Node@launch")
@@ -71,7 +73,7 @@ class _Event(Struct, gc=False):
 
 
 def recognises(source: Source) -> bool:
-    return source.is_json and re.search(_MARKS, source.head) is not None
+    return source.is_json and bool(_START.match(source.head) or any(mark in source.head for mark in _MARKS))
 
 
 def read(source: Source) -> list[Profile]:
