@@ -39,6 +39,13 @@ def test_real_profiles_give_whole_pages(member, run_of, kind):
     assert holes(every_page(member, run, most_kernels=5)) == []
 
 
+@pytest.mark.parametrize("name", ["jax_tpu_v6e.xplane.pb.gz", "ascend_trace_view.json.gz"])
+def test_the_pages_of_another_platform_are_whole_and_give_no_advice_for_nvidia(member, run_of, name):
+    pages = every_page(member, run_of(shared(f"field/accelerators/{name}")), most_kernels=2)
+    assert holes(pages) == []
+    assert re.findall(r".{0,40}(?:CUDA|torch\.cuda|\bncu\b|rocprofv3|rocprof-compute).{0,40}", words(pages)) == []
+
+
 def test_a_trace_that_was_cut_off_says_so_above_its_report(member, analyzed_run):
     run = analyzed_run(SAMPLES["kineto"][:-200], path="trace.json")
     page = member.get(run.get_absolute_url()).text

@@ -35,7 +35,7 @@ def of_step(
     step: Step, evidence: Evidence, hotspots: list[Hotspot], advice: Recommendations, ranks: Ranks | None
 ) -> str:
     platform = evidence.hardware.platform
-    if advice.findings or platform.causes is None or step.is_on_cpu or step.bound == "unknown":
+    if advice.findings or platform.has_all_rules or step.is_on_cpu or step.bound == "unknown":
         said = verdict(step, hotspots, advice)
     else:  # few rules ran, so finding nothing says little
         top = max(hotspots, key=lambda spot: spot.step_share or 0)
@@ -176,7 +176,7 @@ def missing(profiles: Sequence[Profile], evidence: Evidence | None, platform: Pl
 
 
 def _missing_details(profiles: Sequence[Profile], evidence: Evidence) -> list[Missing]:
-    timeline, profiler = evidence.timeline, evidence.hardware.platform.profiler
+    timeline, platform = evidence.timeline, evidence.hardware.platform
     ranges, sites = timeline.profile.ranges, timeline.sites
     has_shapes = (ranges.inputs != ABSENT).any() or (sites.inputs != ABSENT).any()
     has_stacks = (ranges.kind == RangeKind.MODULE).any() or (sites.module != ABSENT).any()
@@ -186,10 +186,10 @@ def _missing_details(profiles: Sequence[Profile], evidence: Evidence) -> list[Mi
         ("stacks", "Python stacks, for modules and source lines", "with_stack", has_stacks),
         ("memory", "Memory events, for what holds GPU memory", "profile_memory", has_memory),
     ]
-    lacking = [detail[:3] for detail in details if not detail[3]]
+    lacking = [each[:3] for each in details if not each[3] and (each[0] != "memory" or platform.has_all_rules)]
     if timeline.profile.framework:
         return [Missing(key=key, what=what, how=_IN_XLA[key]) for key, what, _ in lacking if key in _IN_XLA]
-    how = f"Record with `{profiler}.profile({{}}=True)`, with the CPU's activity too."
+    how = f"Record with `{platform.profiler}.profile({{}}=True)`, with the CPU's activity too."
     if not timeline.is_pytorch:
         how = "Only PyTorch's profiler records these."
     return [Missing(key=key, what=what, how=how.format(option)) for key, what, option in lacking]

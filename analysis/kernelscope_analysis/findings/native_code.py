@@ -35,4 +35,4 @@ cudaFreeAsync(buffer, stream);""",
 
 def native_code(cause: str, platform: Platform) -> str | None:
     code = _CUDA.get(cause)
-    return code and code.replace("cuda", platform.runtime_prefix)
+    return code.replace("cuda", platform.runtime_prefix) if code and platform.runtime_prefix else None

@@ -10,7 +10,7 @@ from kernelscope_analysis.findings.proposal import Proposal, Rule, ServerRule
 from kernelscope_analysis.findings.xla_remedies import REMEDIES
 from kernelscope_analysis.platforms.description import HOST_RULES, RANK_RULES
 
-_WITHOUT_RATES = HOST_RULES | RANK_RULES | {"allocator_calls"}
+_WITHOUT_RATES = HOST_RULES | RANK_RULES | {"allocator_calls", "slow_collectives"}
 BORROWED_RATES = "The gain rests on rates that were measured on NVIDIA's GPUs, so it is less sure here."
 
 

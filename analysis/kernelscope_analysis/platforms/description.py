@@ -10,9 +10,10 @@ Vendor = Literal["nvidia", "amd", "google", "huawei", "intel", "meta", "other", 
 # The fixes of these rules only take time off the host or out of a wait, so no device's rates price them.
 HOST_RULES = frozenset({"input_stall", "host_sync", "host_work", "recompilation", "graph_breaks"})
 WAITING_RULES = frozenset({"straggler", "uneven_stages", "pipeline_bubble"})
-RANK_RULES = WAITING_RULES | {"exposed_communication", "slow_collectives", "uneven_experts"}
+RANK_RULES = WAITING_RULES | {"exposed_communication", "uneven_experts"}
 
 DATA_CENTRE_GPU = {"fp32": 1 / 16, "tf32": 1 / 2, "fp16": 1, "bf16": 1}  # its peaks, over the FP16 peak
+_LOST_OR_SHARED = "The trace may lack some kernels, such as those of a graph, or another process may share the GPU."
 
 
 class RuntimeCalls(NamedTuple):
@@ -50,7 +51,7 @@ class Platform:
     brand: str = ""  # goes before a name in the hardware table
     words: Mapping[str, str] = field(default_factory=dict)  # its own, by NVIDIA's
     spellings: Mapping[str, str] = field(default_factory=dict)  # likewise, in PyTorch code
-    runtime_prefix: str = "cuda"  # of its runtime's functions in C++, where those mirror CUDA's
+    runtime_prefix: str | None = None  # of its runtime's functions in C++, where those mirror CUDA's
     calls: RuntimeCalls = field(default_factory=RuntimeCalls)
 
     # The mean share of the datasheet that the vendor's measured devices reach, as (compute, bandwidth).
@@ -65,12 +66,15 @@ class Platform:
     remedies: Mapping[str, str] = field(default_factory=dict)  # what a rule's advice or code needs here, by topic
 
     timeline: str  # a sentence on how to record one
+    launches: str  # likewise, the calls that launch its work; empty where there are none
     profiler: str = "torch.profiler"  # the module that records PyTorch on it
-    queued_idle: str = (  # why it can seem idle although work is queued
-        "The trace may lack some kernels, such as those of a graph, or another process may share the GPU."
-    )
-    launches: str  # likewise, the calls that launch its work
+    queued_idle: str = _LOST_OR_SHARED  # why it can seem idle although work is queued
     counters: CounterTool | None = None
+
+    @property
+    def has_all_rules(self) -> bool:
+        """Return whether every rule holds, those about memory too."""
+        return self.causes is None
 
     def holds(self, cause: str) -> bool:
         return self.causes is None or cause in self.causes

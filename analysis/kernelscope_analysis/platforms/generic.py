@@ -25,6 +25,7 @@ MTIA = replace(OTHER, vendor="meta", name="MTIA", pattern=r"\bmtia\b", causes=fr
 UNKNOWN = Platform(
     vendor="unknown",
     name="Unknown GPU",
+    runtime_prefix="cuda",
     has_measured_share=True,
     peak_ratios=DATA_CENTRE_GPU,
     remedies={**NVIDIA.remedies, "clocks": "nvidia-smi -q -d CLOCK,PERFORMANCE   (or: amd-smi metric)"},

@@ -32,6 +32,7 @@ NVIDIA = Platform(
     pattern=r"sm_|nvidia|tesla|geforce|quadro",
     traces=r"^(Nsight|nvprof|cuda[A-Z])",
     brand="NVIDIA",
+    runtime_prefix="cuda",
     calls=RuntimeCalls(
         launch=r"Launch(Cooperative)?Kernel",
         graph_launch=r"GraphLaunch",

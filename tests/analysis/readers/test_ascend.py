@@ -7,7 +7,7 @@ import pytest
 
 from kernelscope_analysis import InputError, Options, analyze
 from kernelscope_analysis.profile import Work
-from tests.analysis.readers.accelerator_samples import ASCEND_TITLES, ascend_event, ascend_launch
+from tests.analysis.readers.accelerator_samples import ASCEND_TITLES, ascend_event, ascend_launch, ascend_trace
 from tests.analysis.readers.samples import read_one, table, totals, write
 from tests.shared import shared
 
@@ -72,6 +72,13 @@ def test_a_trace_of_the_host_alone_gets_advice_for_the_npu(tmp_path):
     with pytest.raises(InputError, match=r"ProfilerActivity\.NPU") as refusal:
         read_one(tmp_path, json.dumps(events))
     assert "CUDA" not in str(refusal.value)
+
+
+def test_a_program_without_pytorch_gets_no_cuda_code(tmp_path):
+    kernels = [(number, f"Op{number % 20}", EPOCH + 50_000 * number, 1000) for number in range(60)]
+    [finding] = analyze(write(tmp_path, {"upload": ascend_trace(kernels)})).report.findings
+    assert finding.fix == "NPU graphs"
+    assert "cuda" not in finding.code.lower()
 
 
 def test_a_public_trace():

@@ -71,7 +71,6 @@ _RANGES = {
     "python_function": RangeKind.FRAME,
     "overhead": RangeKind.OVERHEAD,
 }
-_ACCELERATORS = (1, 12, 19, 20)  # the device types of CUDA and ROCm, XPU, MTIA and PrivateUse1
 _EXACT_FLOAT_US = 8e12  # a little under 2**43, past which a float loses nanoseconds
 _MAX_TIMESTAMP_US = 9 * 10**15  # the most that fits in 64 bits of nanoseconds
 _MAX_DURATION_US = 10**12
@@ -226,7 +225,7 @@ class _Tables:
             self.collectives.add(events, times)
 
     def _add_memory(self, events: list[Any]) -> None:
-        on_gpu = [e for e in events if e.args.device_type in _ACCELERATORS and e.args.allocated >= 0 and _is_time(e.ts)]
+        on_gpu = [e for e in events if e.args.device_type == 1 and e.args.allocated >= 0 and _is_time(e.ts)]
         self.memory.add(
             time_ns=nanoseconds([e.ts for e in on_gpu]),
             device=[e.args.device_id for e in on_gpu],
