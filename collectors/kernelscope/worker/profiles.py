@@ -64,7 +64,7 @@ def profile_script(workspace: Workspace) -> Path:
     if runner.sandbox.isolated:  # a script may write over the files that it came with
         runner.sandbox = runner.sandbox.with_private_copy(workspace.files)
     options = RecordingOptions(folder=str(runner.sandbox.folder / RECORDING), has_gpu=bool(gpu))
-    script = scripts.Script(workspace.script_command, options, runner.sandbox.environment["PYTHONPATH"])
+    script = scripts.ScriptRecording(workspace.script_command, options, runner.sandbox.environment["PYTHONPATH"])
     workspace.lease.begin("Taking the timeline")
     capture = script.take_timeline(runner, lambda text: workspace.lease.log(f"{text}\n"))
     if not capture.files:
@@ -115,7 +115,7 @@ def _with_counters(
     manifest: bundles.Manifest,
     *,
     traced_steps_only: bool,
-    script: scripts.Script | None = None,
+    script: scripts.ScriptRecording | None = None,
 ) -> Path:
     """Adds counters. Where there can be none, the report still has the timeline, and says why."""
     workspace.lease.begin("Reading the counters")

@@ -36,7 +36,7 @@ def may_be_python(command: Sequence[str]) -> bool:
 
 
 @dataclass
-class Script:
+class ScriptRecording:
     command: Sequence[str]
     options: RecordingOptions
     python_path: str  # the PYTHONPATH that it runs with

@@ -55,7 +55,7 @@ def record(request: RecordRequest, tell: Callable[[str], None], progress: Callab
             options = RecordingOptions(
                 folder=str(folder / "program"), has_gpu=bool(gpu), let_run=request.let_run, wait=request.wait
             )
-            script = scripts.Script(command, options, os.environ.get("PYTHONPATH", ""))
+            script = scripts.ScriptRecording(command, options, os.environ.get("PYTHONPATH", ""))
             timeline = script.take_timeline(in_program, tell)
             script = None if script.progress and script.progress.calls_profile else script
         elif not gpu:

@@ -19,6 +19,8 @@ from kernelscope.collection.recording.window import Window
 from kernelscope.harness.child.steps import StepFinder
 from kernelscope.harness.injection import end_command
 
+MAX_RANK_WAIT_S = 120  # for the other ranks of this machine to save their traces
+
 
 def start(**options: Any) -> None:
     ScriptRecorder(RecordingOptions(**options)).install()
@@ -93,11 +95,15 @@ class ScriptRecorder(StepFinder):
         self._progress.save(self._options.folder)
         if self._options.let_run:
             return
-        while not all(each.is_done for each in Progress.read_all(self._options.folder) if each.steps):
-            time.sleep(0.1)  # for the other ranks of this machine
+        deadline = time.monotonic() + MAX_RANK_WAIT_S
+        while time.monotonic() < deadline and self._others_are_recording():
+            time.sleep(0.1)
         if self._options.counter_seconds and torch.version.hip:
             ctypes.CDLL(None).exit(0)  # rocprofv3 writes its files in a handler of the C library's
         end_command()
+
+    def _others_are_recording(self) -> bool:
+        return any(each.steps and not each.is_done for each in Progress.read_all(self._options.folder))
 
     def _cut_short(self) -> None:
         self._progress.is_cut_short = True

@@ -28,7 +28,7 @@ FIRST_TIMING_S, MIN_TIMED, LONG_TIMING_S = 5, 3, 3
 USUAL_WORKERS = 8
 
 _TIMED_LATE = "A profiler had already run in this process, which can slow launches. The step time may be a little high."
-_COMPILED = "Modules are not marked, since hooks would disturb torch.compile. Pass `stacks=True` for source lines."
+_COMPILED = "Modules are not marked: hooks would disturb torch.compile. `profile(stacks=True)` gives source lines."
 
 
 @dataclass
