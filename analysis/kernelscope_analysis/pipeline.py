@@ -10,7 +10,6 @@ from kernelscope_analysis import counters, hardware, readers, snapshot
 from kernelscope_analysis.assembly import remarks
 from kernelscope_analysis.assembly.details import describe_details, describe_sums
 from kernelscope_analysis.assembly.findings import advise
-from kernelscope_analysis.assembly.memory import describe_memory, with_memory
 from kernelscope_analysis.assembly.ranks import describe_ranks
 from kernelscope_analysis.assembly.serving import describe_serving, serving_headline
 from kernelscope_analysis.assembly.step_kinds import describe_groups, describe_kinds
@@ -84,7 +83,6 @@ def analyze_profiles(
         hardware=gpu,
         **details,
         ranks=ranks,
-        memory=describe_memory(profiles, evidence, _device(profiles, timeline), advice),
         environment={label: text for each in reversed(profiles) for label, text in each.environment.items()},
     )
     groups = describe_groups(serving_run, main, diagnoses, sums) if serving_run and main else []
@@ -92,7 +90,11 @@ def analyze_profiles(
         report.step_kinds = describe_kinds(serving_run, groups)
         report.serving = describe_serving(serving_run, main.evidence)
         report.headline = say(serving_headline(report.serving, report.step_kinds, main))
-    report.headline = with_memory(report.headline, report.memory)
+    if any(each.memory or each.snapshots for each in profiles):
+        from kernelscope_analysis.assembly.memory import describe_memory, with_memory  # most runs need none of it
+
+        report.memory = describe_memory(profiles, evidence, _device(profiles, timeline), advice)
+        report.headline = with_memory(report.headline, report.memory)
     return Analysis(report, recorded, main, serving_run, groups)
 
 

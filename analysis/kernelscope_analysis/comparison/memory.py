@@ -6,8 +6,7 @@ from collections.abc import Sequence
 from kernelscope_analysis.comparison.digest import Digest, PeakMemory
 from kernelscope_analysis.comparison.result import Comparison, HolderChange, MemoryChange
 from kernelscope_analysis.formatting import percent, size, speedup
-from kernelscope_analysis.memory.breakdown import MAX_ROWS
-from kernelscope_analysis.report import Memory
+from kernelscope_analysis.report.memory import MAX_ROWS, Memory
 
 SUBJECT = "Peak memory"  # begins the headline of a verdict that memory decides
 THRESHOLD = 0.05

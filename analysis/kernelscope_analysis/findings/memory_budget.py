@@ -1,14 +1,17 @@
 """Check whether a fix that keeps more activations fits in the GPU's memory."""
 
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from kernelscope_analysis.evidence import Evidence, cached
 from kernelscope_analysis.formatting import size
-from kernelscope_analysis.memory.usage import SAFE_SHARE, Usage, find_usages
 from kernelscope_analysis.metrics.grouping import groups
 from kernelscope_analysis.profile import Ints
+from kernelscope_analysis.report.memory import SAFE_SHARE
+
+if TYPE_CHECKING:
+    from kernelscope_analysis.memory.usage import Usage
 
 # Where the trace has no memory events. A program that saves memory on purpose is unlikely to have more than this free.
 ASSUMED_FREE_SHARE = 0.25
@@ -27,7 +30,9 @@ class FreeMemory(NamedTuple):
 
 
 @cached
-def memory_usages(evidence: Evidence) -> list[Usage]:
+def memory_usages(evidence: Evidence) -> list["Usage"]:
+    from kernelscope_analysis.memory.usage import find_usages
+
     return find_usages(evidence.timeline.profile, evidence.timeline.device)
 
 

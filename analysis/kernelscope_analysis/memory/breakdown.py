@@ -11,9 +11,8 @@ from kernelscope_analysis.memory.history import Phase, bytes_in_use
 from kernelscope_analysis.memory.usage import Usage
 from kernelscope_analysis.metrics.grouping import groups
 from kernelscope_analysis.profile import ABSENT, Ints
-from kernelscope_analysis.report.memory import LiveTensor, MemorySeries, MemoryShare
+from kernelscope_analysis.report.memory import MAX_ROWS, LiveTensor, MemorySeries, MemoryShare
 
-MAX_ROWS = 12
 CHART_STRETCHES = 300
 
 

@@ -13,9 +13,9 @@ from kernelscope_analysis.memory.leaks import MIN_LEAK_BYTES
 from kernelscope_analysis.memory.remedies import REMEDIES
 from kernelscope_analysis.memory.replay import Tensors
 from kernelscope_analysis.memory.segments import partly_used
-from kernelscope_analysis.memory.usage import SAFE_SHARE, Usage
+from kernelscope_analysis.memory.usage import Usage
 from kernelscope_analysis.profile import ABSENT
-from kernelscope_analysis.report.memory import MemoryFinding, OutOfMemory, PinnedSegment, PlannedMemoryFix
+from kernelscope_analysis.report.memory import SAFE_SHARE, MemoryFinding, OutOfMemory, PinnedSegment, PlannedMemoryFix
 
 MIN_SAVED_SHARE = 0.05  # of the peak
 MIN_LEAK_SHARE = 1e-4  # of the peak, per step, which doubles it in 10,000 steps

@@ -15,7 +15,6 @@ from kernelscope_analysis.snapshot import Label, Snapshot
 
 # What a process takes beside the allocator, for its context and libraries: 0.74 GiB in a training job on an H100.
 CONTEXT_BYTES = 800 * 10**6
-SAFE_SHARE = 0.9  # of the usable memory, below which a peak leaves room for the free blocks between tensors
 SAME_PEAK = 0.95  # a trace counts whole blocks, and a snapshot what was asked for
 DRIVER_SLACK_BYTES = 64 * 2**20  # a segment is up to 20 MiB larger than its request, and the driver keeps some back
 

@@ -7,6 +7,9 @@ from msgspec import Struct
 from kernelscope_analysis.formatting import figure
 from kernelscope_analysis.report.counters import Effort
 
+MAX_ROWS = 12  # of modules, source lines or tensors
+SAFE_SHARE = 0.9  # of the usable memory, below which a peak leaves room for the free blocks between tensors
+
 
 class MemoryShare(Struct, kw_only=True):
     """This is a category, a module or a source line, with what it holds at the peak."""
