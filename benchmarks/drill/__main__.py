@@ -1,4 +1,4 @@
-"""Breaks a server during 200 uploads, and checks that nothing was lost. docs/operations.md has the method.
+"""Breaks a server during 200 uploads, and checks that nothing was lost. docs/deployment.md has the method.
 
 Usage, from the root of a clone: python -m benchmarks.drill [embedded] [postgres] [--seed N] [--uploads N]
 """

@@ -1,4 +1,4 @@
-"""What each release stored must open whole. docs/formats.md says how a release adds its samples."""
+"""What each release stored must open whole. docs/architecture.md says how a release adds its samples."""
 
 import gzip
 import io

@@ -17,7 +17,7 @@ from kernelscope_web.alerts.outbox import announce
 from tests.web.alerts.receiver import add_channel, send_all
 from tests.web.alerts.samples import closure, failed_run, recovery, regression
 
-DOCS = Path(__file__).parents[3] / "docs/alerts.md"
+DOCS = Path(__file__).parents[3] / "docs/history.md"
 AWKWARD = ["<!channel>", "<https://a.test|b>", "*_~`", "&amp;", "&", "😀", '"\\', " ", "\0", "\ud800", "@here"]
 TEXT = st.text() | st.builds(str.__mul__, st.sampled_from(AWKWARD), st.sampled_from([1, 37, 4000]))
 
