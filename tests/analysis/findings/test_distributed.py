@@ -232,9 +232,41 @@ def sharded(prefetches):
     return step
 
 
+def resharded(gathers_again):
+    def step(rank):
+        def gather():
+            with rank.range("FullyShardedDataParallel._pre_backward_hook"):
+                yield from rank.collective("_allgather_base", 2000, 500 * MB)
+
+        yield from gather()
+        gemm(rank, 100)
+        with backward(rank):
+            if gathers_again:
+                yield from gather()
+            gemm(rank, 200)
+        update(rank)
+
+    return step
+
+
+def reduced(buckets, us, mb, dtype="Float"):
+    def step(rank):
+        with backward(rank):
+            gemm(rank, 500)
+        for _ in range(buckets):
+            with gradient_hook(rank):
+                yield from rank.collective("allreduce", us, mb * MB, dtype=dtype)
+        update(rank)
+
+    return step
+
+
 @pytest.mark.parametrize(
     ("before", "after", "setting"),
     [
+        (resharded(True), resharded(False), "SHARD_GRAD_OP"),
+        (reduced(4, 200, 25), reduced(4, 100, 25, "BFloat16"), "bf16_compress_hook"),
+        (reduced(100, 14.6, 1), reduced(4, 99, 25), "bucket_cap_mb=25"),
         (accumulating(True), accumulating(False), "no_sync"),
         (bucketed(16), bucketed(1), "bucket_cap_mb=25"),
         (sharded(False), sharded(True), "set_modules_to_forward_prefetch"),

@@ -42,6 +42,6 @@ def find(evidence: Evidence) -> Proposal | None:
         code=cause.code,
         effort=cause.effort,
         changes_numerics=cause.changes_numerics,
-        edits=[transfers.shortened(cause.saved_ns * share) for share in cause.spread],
+        edits=[transfers.shortened(cause.saved_ns * share, cause.kept) for share in cause.spread],
         rows=evidence.graph.work[transfers.row[chosen]],
     )

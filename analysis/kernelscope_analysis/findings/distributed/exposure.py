@@ -67,6 +67,7 @@ class Cause(NamedTuple):
     effort: Effort = "low"
     changes_numerics: bool = False
     spread: tuple[float, ...] = (1, 0.5)  # factors on the saving: the likely one first
+    kept: Floats | float = 1.0  # of each transfer's launches
 
 
 def _every_micro_batch(evidence: Evidence, transfers: Transfers, counts: Mask) -> Cause | None:
@@ -104,7 +105,9 @@ def _bucket_size(evidence: Evidence, transfers: Transfers, counts: Mask) -> Caus
         advice = "Each all-reduce has a fixed cost, which small buckets pay many times."
         fact = f"A step reduces {plural(buckets, 'bucket')} of about {size(usual)}."
         saved_ns = transfers.transfer_ns * (1 - speeds) * chosen
-        return Cause("The gradient buckets are too small", "Larger gradient buckets", advice, fact, code, saved_ns)
+        kept = np.where(chosen, sizes / BUCKET_BYTES, 1).clip(max=1)
+        title = "The gradient buckets are too small"
+        return Cause(title, "Larger gradient buckets", advice, fact, code, saved_ns, kept=kept)
     # One gradient is never split, and an embedding's is both large and last. DDP keeps its first bucket small.
     largest = max((each.bytes for each in stored_gradients(evidence)), default=0)
     if not largest and evidence.per_step((chosen & (sizes <= 2 * BUCKET_BYTES)).sum()) > 1:

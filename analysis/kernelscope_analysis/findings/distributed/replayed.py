@@ -56,11 +56,11 @@ class Transfers:
     transfer_ns: Floats  # without the waiting for other ranks, where that is known
     exposed_ns: Floats  # the part of that in which no compute kernel runs
 
-    def shortened(self, by_ns: Floats) -> Edit:
-        """Return an edit that takes this much off each transfer, on every rank."""
-        factor = np.ones(len(self.graph))
-        factor[self.row] = (1 - by_ns / self.replayed_ns.clip(min=1)).clip(0, 1)
-        return Edit(duration=factor)
+    def shortened(self, by_ns: Floats, kept: Floats | float = 1.0) -> Edit:
+        """Return an edit that takes this much off each transfer on every rank, and leaves `kept` of their launches."""
+        factor, gap = np.ones((2, len(self.graph)))
+        factor[self.row], gap[self.row] = (1 - by_ns / self.replayed_ns.clip(min=1)).clip(0, 1), kept
+        return Edit(duration=factor, gap=gap)
 
 
 @cached
