@@ -15,6 +15,7 @@ from typing import Any, TypeVar
 import msgspec
 import psutil
 
+from kernelscope.harness.crash_reports import split_crash_report
 from kernelscope.harness.process_tree import process_tree, send_signal
 from kernelscope.harness.rpc import RpcChannel, TooLarge
 from kernelscope.harness.sandbox import Sandbox
@@ -34,6 +35,7 @@ COMPILE_TIMEOUT_FACTOR = 10  # times the deadline, while a compiler runs
 POLL_SECONDS = 0.25
 COMPILER_SEARCHES = 20  # within the deadline; each reads every process of the machine
 MESSAGE_CHARACTERS = 1200
+KEPT_CHARACTERS = 50_000  # of the output; a crash's report lists the stack of every thread
 
 
 class ChildError(Exception):
@@ -150,8 +152,9 @@ class ChildProcess:
         with suppress(subprocess.TimeoutExpired):
             self.process.wait(2)
         self._listener.join(1)
-        cause = self.process.failure or "It ended without an answer."
-        last_lines = "\n".join(self.last_output.strip().splitlines()[-3:])
+        printed, place = split_crash_report(self.last_output)
+        cause = f"{self.process.failure or 'It ended without an answer.'} {place}".strip()
+        last_lines = "\n".join(printed[-MESSAGE_CHARACTERS:].strip().splitlines()[-3:])
         return f"{cause} Its last output: {last_lines}" if last_lines else cause
 
     def _listen(self, max_bytes: int) -> None:
@@ -160,7 +163,7 @@ class ChildProcess:
         with self.process.stdout as output:
             while chunk := output.read(1 << 16):
                 text = decoder.decode(chunk)
-                self.last_output = (self.last_output + text)[-MESSAGE_CHARACTERS:]
+                self.last_output = (self.last_output + text)[-KEPT_CHARACTERS:]
                 if (length := length + len(chunk)) <= max_bytes and self._log:
                     self._log(text)
 

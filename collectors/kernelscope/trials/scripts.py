@@ -9,7 +9,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any, Unpack, cast
 
-from kernelscope.harness.child_process import ChildDied
+from kernelscope.harness.child_process import MESSAGE_CHARACTERS, ChildDied
 from kernelscope.harness.injection import injected
 from kernelscope.harness.sandbox import Sandbox, why_unavailable
 from kernelscope.harness.sandbox.local import script_sandbox
@@ -83,7 +83,7 @@ class ScriptProcess(VariantProcess):
         except ChildDied as error:
             if self.process.poll() == 0:
                 raise ScriptEnded(TOO_SHORT) from error
-            hints = [hint for sign, hint in _HINTS.items() if re.search(sign, self.last_output)]
+            hints = [hint for sign, hint in _HINTS.items() if re.search(sign, self.last_output[-MESSAGE_CHARACTERS:])]
             raise ChildDied("\n".join([str(error), *hints])) from error
 
     def take_first_steps(

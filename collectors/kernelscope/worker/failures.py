@@ -2,6 +2,7 @@
 
 import re
 
+from kernelscope.harness.crash_reports import split_crash_report
 from kernelscope.harness.sandbox import CommandResult
 from kernelscope.worker import REASON_MARK
 
@@ -31,15 +32,15 @@ def check(outcome: CommandResult, action: str) -> None:
     output = "\n" + outcome.output[-SEARCHED_CHARACTERS:]
     _, mark, reason = output.rpartition(REASON_MARK)
     is_explained = mark and outcome.returncode == 1
-    parts = [reason.strip()[:2000]] if is_explained else [f"{action} failed. {outcome.failure}", *_quoted(output)]
+    printed, place = split_crash_report(output)
+    failure = f"{action} failed. {outcome.failure} {place}".strip()
+    parts = [reason.strip()[:2000]] if is_explained else [failure, *_quoted(printed)]
     hint = next((hint for sign, hint in _HINTS.items() if re.search(sign, "\n".join(parts))), "")
     raise Failure("\n".join([*parts, hint]).strip())
 
 
 def _quoted(output: str) -> list[str]:
     """Picks the lines to quote: from a compiler's first error, or else the last ones."""
-    lines = [
-        line.rstrip()[:300] for line in output.splitlines() if line.strip() and not line.startswith("Extension mod")
-    ]
-    starts = (n for n, line in enumerate(lines) if re.search(r"\berror:|^Fatal Python|undefined reference", line))
+    lines = [line.rstrip()[:300] for line in output.splitlines() if line.strip()]
+    starts = (n for n, line in enumerate(lines) if re.search(r"\berror:|undefined reference", line))
     return lines[next(starts, -LINES_QUOTED) :][:LINES_QUOTED]

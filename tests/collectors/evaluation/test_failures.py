@@ -57,7 +57,7 @@ def test_a_broken_submission_fails_with_the_cause(judge, source, words):
 @pytest.mark.parametrize(
     ("forward", "words"),
     [
-        ("print('last words')\nctypes.string_at(0)", ["SIGSEGV", "last words"]),
+        ("print('last words')\nctypes.string_at(0)", ["SIGSEGV", "of submission.py, in `", "output: last words"]),
         ("os.write(3, b'verdict: passed')", ["cannot be read"]),
     ],
 )

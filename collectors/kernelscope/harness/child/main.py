@@ -1,6 +1,7 @@
 """A child's main loop. Its standard input is a socket to its parent, and each request names a method of a service."""
 
 import ctypes
+import faulthandler
 import json
 import os
 import pkgutil
@@ -21,6 +22,7 @@ M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3
 def main() -> None:
     service_class, path = sys.argv[1], Path(sys.argv[2])
     channel = _connect()
+    faulthandler.enable()  # names the line of a crash
     _fix_malloc_thresholds()
     # OpenMP's threads spin for milliseconds by default. On a busy machine that takes the core from the one awaited.
     os.environ.setdefault("GOMP_SPINCOUNT", "3000")
