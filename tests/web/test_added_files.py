@@ -55,6 +55,9 @@ def test_a_wrong_file_is_named_loses_nothing_and_can_be_removed(member, run, add
     assert storage.read_report(finish(run)).hotspots == report.hotspots
     notices = member.get(run.get_absolute_url()).text.partition('aria-label="Summary"')[0]
     assert "wrong.bin" in notices
+    listed = [member.get("/runs/", {"state": state}).text for state in ("done", "failed")]
+    assert [run.get_absolute_url() in page for page in listed] == [True, False]
+    assert ("GPU-bound" in listed[0], "Failed</span>" in listed[0]) == (True, False)
 
     remove(run, "wrong.bin")
     mended = finish(run)

@@ -18,6 +18,7 @@ from tests.web.recordings import (
     KERNEL_COUNTERS,
     KERNEL_SOURCE,
     LAUNCH_BOUND,
+    batch,
 )
 
 expect.set_options(timeout=PATIENCE_SECONDS * 1000)
@@ -126,11 +127,23 @@ def test_from_upload_to_report_to_kernel(page):
     expect(page.locator(".chart").first).to_contain_text("Duration (µs)")
 
 
-def test_dropped_files_are_analysed_one_by_one(page):
-    drop(page, {"good.json.gz": HEALTHY.read_bytes(), "empty.json": b""})
-    page.get_by_role("button", name="Analyse 2 runs").click()
-    expect(page.get_by_role("row", name="good")).to_contain_text("GPU-bound")
-    expect(page.get_by_role("row", name="empty")).to_contain_text("Failed")
+def test_a_second_choice_adds_to_the_first_and_the_runs_make_a_sweep(page):
+    drop(page, {"bs1.json.gz": batch(1).read_bytes(), "empty.json": b""})
+    for _ in range(2):
+        page.get_by_label("Choose files").set_input_files([batch(size) for size in (2, 4, 8)])
+    expect(page.locator("#upload")).to_contain_text("5 files")
+    page.get_by_role("button", name="Analyse each").click()
+    expect(page.get_by_text("Left out 1 file that is not a profile: empty.json")).to_be_visible()
+    expect(page.get_by_role("row", name="Host-bound")).to_have_count(4)
+
+    page.get_by_role("link", name="New sweep").click()
+    page.get_by_role("button", name="Tick the 3 runs named “batchN”").click()
+    expect(page.get_by_label("Value of batch004")).to_have_value("4")
+    page.get_by_label("Value of batch008").fill("9")
+    page.get_by_role("checkbox", name="bs1").check()
+    expect(page.get_by_label("Value of bs1")).to_have_value("1")
+    page.get_by_role("button", name="Create sweep").click()
+    expect(page.locator("#sweep td:first-child")).to_have_text(["1", "2", "4", "9"])
 
 
 def test_a_folder_is_one_run_that_keeps_its_paths(page, tmp_path):

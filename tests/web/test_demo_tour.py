@@ -21,7 +21,16 @@ def tour(response):
 
 def test_each_stop_opens_even_before_its_runs_are_analysed(member, demo):
     stops = tour(member.get(demo.get_absolute_url()))
-    assert [member.get(url).status_code for url in stops.values()] == [200] * 8
+    assert [member.get(url, follow=True).status_code for url in stops.values()] == [200] * 8
+
+
+def test_each_stop_leads_to_the_next_until_the_tour_ends(member, demo):
+    stops = tour(member.get(demo.get_absolute_url()))
+    url, visited = next(iter(stops.values())), []
+    while bar := re.search(r'(?s)aria-label="Tour">.*?</nav>', member.get(url, follow=True).text):
+        visited.append(re.search(r"of \d+: (.+?)\.</b>", bar[0])[1])
+        url = re.search(r'primary" href="([^"]+)', bar[0])[1]
+    assert visited == list(stops)
 
 
 def test_a_stop_goes_with_its_run(member, demo):

@@ -1,5 +1,6 @@
 """Whatever the profiler, the pages have no holes and give away no secret."""
 
+import gzip
 import logging
 import re
 
@@ -11,6 +12,7 @@ from tests.shared import shared
 from tests.web.pages import every_page, words
 
 WITH_A_SECRET = [format for format, content in SAMPLES.items() if SECRET.encode() in content]
+API_PARTS = ["", "/report", "/hotspots.csv", "/brief", "/files", "/verdict"]
 KINDS_OF_INPUT = {
     "summary only": "nvidia/nsys_deepseek_ocr_cuda_gpu_kern_sum.csv",
     "no times": "nvidia/kineto_cupti_range_profiler_a100.json.gz",
@@ -54,7 +56,7 @@ def test_a_trace_that_was_cut_off_says_so_above_its_report(member, analyzed_run)
 
 @pytest.mark.parametrize("is_whole", [True, False], ids=["whole", "cut off"])
 @pytest.mark.parametrize("format", WITH_A_SECRET)
-def test_a_secret_reaches_no_page_export_or_log(member, analyzed_run, caplog, capfd, format, is_whole):
+def test_a_secret_reaches_no_page_export_or_log(member, api_client, analyzed_run, caplog, capfd, format, is_whole):
     content = SAMPLES[format]
     with caplog.at_level(logging.DEBUG):
         run = analyzed_run(content if is_whole else content[: content.index(SECRET.encode()) + len(SECRET)], path="up")
@@ -63,4 +65,8 @@ def test_a_secret_reaches_no_page_export_or_log(member, analyzed_run, caplog, ca
         if run.results_folder:
             exports = [member.get(reverse(f"runs:{name}", args=[run.pk])) for name in ("report_json", "hotspots_csv")]
             seen += [every_page(member, run), *(export.getvalue().decode() for export in exports)]
+        if run.real_ms:
+            seen.append(gzip.decompress(member.get(run.url("perfetto")).getvalue()).decode())
+        api = api_client()
+        seen += [api.get(f"/api/v1/runs/{run.pk}{part}").getvalue().decode() for part in API_PARTS]
     assert SECRET not in "".join([*seen, caplog.text, *capfd.readouterr()])

@@ -54,7 +54,7 @@ def test_a_failed_run_names_its_file_and_keeps_it(member, analyzed_run, settings
 def test_the_page_shows_progress_and_then_reloads(member, queue_run, finish):
     run = queue_run()
     progress = reverse("runs:progress", args=[run.pk])
-    assert "Waiting for a worker" in member.get(run.get_absolute_url()).text
+    assert "Waiting to be analysed" in member.get(run.get_absolute_url()).text
     assert "HX-Refresh" not in member.get(progress)
     finish(run)
     assert member.get(progress)["HX-Refresh"] == "true"

@@ -115,7 +115,7 @@ def test_uploads_are_kept_while_the_broker_is_down(processes):
     redis.terminate()
     redis.wait()
 
-    assert "Waiting for a worker" in server.get(server.upload(ELEMENTWISE))
+    assert "Waiting to be analysed" in server.get(server.upload(ELEMENTWISE))
     with pytest.raises(HTTPError, match="503"):
         server.get("/healthz")
 

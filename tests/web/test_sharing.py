@@ -47,7 +47,8 @@ def test_a_link_gives_no_file_and_changes_nothing(link, run):
 def test_a_revoked_link_is_dead_at_once(member, link, run):
     assert "no-store" in Client().get(link).headers["Cache-Control"]
     member.post(reverse("runs:revoke_link", args=[run.pk, run.share_links.get().pk]))
-    assert Client().get(link).status_code == 404
+    response = Client().get(link)
+    assert (response.status_code, "It was revoked" in response.text, run.name in response.text) == (404, True, False)
 
 
 def test_a_visitor_does_not_learn_what_else_was_uploaded(member, run_of, tmp_path):

@@ -28,6 +28,38 @@ def test_a_sweep_shows_where_it_turns_gpu_bound(member, sweep, runs):
     assert [(point.x, run) for point, run in context["rows"]] == sorted(runs.items())
 
 
+@pytest.mark.parametrize(
+    ("names", "values", "source"),
+    [
+        (["trace", "trace", "trace"], [64, 16, 32], "shapes"),
+        (["run 1", "run 2", "run 3"], [64, 16, 32], "shapes"),
+        (["job 7", "job 8", "job 9"], [64, 16, 32], "shapes"),
+        (["h100, 1,024 tokens", "h100, 256 tokens", "h100, 512 tokens"], [1024, 256, 512], "names"),
+        (["n3_bs064.1700000001", "n1_bs016.1700000002", "n2_bs032.1700000003"], [64, 16, 32], "names"),
+    ],
+)
+def test_values_are_proposed_from_names_or_shapes(member, project, runs, names, values, source):
+    for run, name in zip(runs.values(), names, strict=True):
+        Run.objects.filter(pk=run.pk).update(name=name)
+    ids = [str(run.pk) for run in runs.values()]
+    answer = member.post(reverse("sweeps:new", args=[project.pk]), {"propose": ids}).json()
+    assert (answer["values"], source in answer["message"]) == (dict(zip(ids, values, strict=True)), True)
+
+
+def test_nothing_is_proposed_for_repeats_of_one_step(member, project, analyzed_run):
+    ids = [analyzed_run(batch(16), name=f"run {number}").pk for number in (1, 2, 3)]
+    url = reverse("sweeps:new", args=[project.pk])
+    assert member.post(url, {"propose": ids}).json()["values"] == {}
+    assert "runs named" not in member.get(url).text
+
+
+def test_pickers_tell_runs_of_one_name_apart(member, project, analyzed_run):
+    run, _ = (analyzed_run(batch(16), benchmark="Decode", branch=branch) for branch in ("fused", "main"))
+    for url in (reverse("sweeps:new", args=[project.pk]), "/compare/"):
+        assert f"Decode · fused · {run.device} · " in member.get(url).text
+    assert "≈" in member.get(reverse("sweeps:new", args=[project.pk])).text
+
+
 def test_editing_replaces_the_points_and_a_refused_edit_keeps_them(member, sweep, runs):
     url = reverse("sweeps:edit", args=[sweep.pk])
     assert "at least two runs" in member.post(url, form({16: runs[16]})).text

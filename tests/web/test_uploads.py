@@ -1,17 +1,26 @@
+import gzip
+import io
+import zipfile
+
 import pytest
 from django.core.files.storage import default_storage
 from django.core.files.uploadedfile import SimpleUploadedFile
 from django.urls import reverse
 
+from kernelscope_web.accounts.models import User
 from kernelscope_web.runs.models import Run
+from tests.analysis.readers.samples import SAMPLES
+from tests.web.recordings import batch
+
+TRACE = SAMPLES["kineto"]
 
 
 @pytest.fixture
 def upload(member, project):
-    """Sends files as the page's script does. Each holds its own path."""
+    """Sends files as the page's script does. Each holds a trace, unless `contents` names it."""
 
-    def send(*paths, **fields):
-        files = [SimpleUploadedFile("file", path.encode()) for path in paths]
+    def send(*paths, contents=(), **fields):
+        files = [SimpleUploadedFile("file", dict(contents).get(path, TRACE)) for path in paths]
         data = {"file": files, "path": paths, **fields}
         return member.post(reverse("runs:upload", args=[project.pk]), data, headers={"Accept": "application/json"})
 
@@ -35,6 +44,62 @@ def test_each_file_or_folder_makes_a_run(upload, project):
     assert files_by_run() == {"a": ["a.json"], "b": ["b.json"], "job": ["job/rank0/t.json", "job/rank1/t.json"]}
 
 
+def test_a_folder_is_divided_only_if_it_is_alone_and_that_is_asked_for(upload):
+    upload("all/a.json", "all/b/0.json", "all/b/1.json", grouping="separate")
+    upload("job/0.json", "job/1.json", "notes", contents={"notes": b"Slow"}, grouping="separate")
+    assert files_by_run() == {"a": ["a.json"], "b": ["b/0.json", "b/1.json"], "job": ["job/0.json", "job/1.json"]}
+
+
+def zipped(name, content):
+    with zipfile.ZipFile(packed := io.BytesIO(), "w") as archive:
+        archive.writestr(name, content)
+    return packed.getvalue()
+
+
+def test_files_that_are_no_profile_are_named_and_make_no_run(upload, member):
+    others = {"notes.txt": b"Slow", "logs/0.log": b"Started", "empty.json": b"", "m.pt": zipped("m/data.pkl", "")}
+    page = member.get(upload("a.json", *others, contents=others).json()["url"]).text
+    assert files_by_run() == {"a": ["a.json"]}
+    assert (
+        "Left out 4 files that are not profiles: notes.txt, logs/0.log, empty.json, m.pt. empty.json is empty" in page
+    )
+
+
+@pytest.mark.parametrize("grouping", ["", "separate", "together"])
+@pytest.mark.parametrize(("content", "cause"), [(b"Slow", "d/t is not a profile"), (b"version https://git-lfs", "LFS")])
+def test_an_upload_with_no_profile_is_refused(upload, grouping, content, cause):
+    response = upload("d/t", contents={"d/t": content}, grouping=grouping)
+    assert (response.status_code, cause.removeprefix("d/") in response.json()["error"]) == (400, True)
+    assert not Run.objects.exists()
+
+
+def test_every_format_makes_a_run_however_it_is_packed_or_padded(upload):
+    files = {f"{number}": content for number, content in enumerate(SAMPLES.values())}
+    files |= {f"packed-{name}": gzip.compress(content) for name, content in files.items()}
+    files["zip"] = zipped("trace.json", TRACE)
+    files["late"] = b"==PROF== Connected\n" + b"Training\n" * 400_000 + SAMPLES["ncu_details"]
+    upload(*files, contents=files)
+    assert {path for [path] in files_by_run().values()} == files.keys()
+
+
+def test_a_folder_of_separate_traces_offers_a_run_for_each(upload, member, user, project, finish):
+    files = {f"all/traces/batch{size}.json.gz": batch(size).read_bytes() for size in (1, 2)} | {"all/notes": b"Slow"}
+    upload(*files, contents=files, benchmark="Decode", tags="nightly", step_ms="3")
+    whole = finish(Run.objects.get())
+    assert "Make a run of each" in member.get(whole.get_absolute_url()).text
+    assert "Failed</span>" not in member.get(project.get_absolute_url()).text
+
+    member.force_login(project.team.memberships.create(user=User.objects.create_user("other"), role="member").user)
+    page = member.post(reverse("runs:split", args=[whole.pk]), follow=True).text
+    assert "into 2 runs. Left out 1 file that is not a profile: all/notes." in page
+    assert files_by_run() == {"batch1": ["batch1.json.gz"], "batch2": ["batch2.json.gz"]}
+    for run in map(finish, Run.objects.all()):
+        assert (run.job.state, run.created_by, run.benchmark, run.step_ms) == ("done", user, "Decode", None)
+        assert run.tags.get().name == "nightly"
+        member.post(reverse("runs:split", args=[run.pk]))
+    assert Run.objects.count() == 2
+
+
 def test_files_can_make_one_run(upload):
     upload("rank0.json", "rank1.json", grouping="together")
     assert files_by_run() == {"rank0 and 1 more": ["rank0.json", "rank1.json"]}
@@ -50,7 +115,7 @@ def test_an_upload_downloads_as_it_came(upload, member, name):
     upload(name)
     run = Run.objects.get()
     response = member.get(reverse("runs:file", args=[run.pk, run.files.get(path=name).pk]))
-    assert response.getvalue() == name.encode()
+    assert response.getvalue() == TRACE
     assert response["Content-Type"] == "application/octet-stream"
     assert response["Content-Disposition"].startswith("attachment;")
 

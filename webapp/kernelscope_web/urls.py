@@ -1,6 +1,7 @@
 from django.urls import include, path
 
 from kernelscope_web.dashboard.views import home, project_page
+from kernelscope_web.demo.views import tour
 from kernelscope_web.server.api import api
 from kernelscope_web.server.health import healthz
 from kernelscope_web.server.metrics import metrics
@@ -10,6 +11,7 @@ handler500 = "kernelscope_web.common.refusals.server_error"
 urlpatterns = [
     path("", home, name="home"),
     path("projects/<int:project_id>/", project_page, name="project"),
+    path("projects/<int:project_id>/tour/", tour, name="tour"),
     path("healthz", healthz, name="healthz"),
     path("metrics", metrics, name="metrics"),
     path("api/v1/", api.urls),

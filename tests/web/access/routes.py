@@ -15,7 +15,7 @@ PAGES = {
         projects:list projects:new runs:search teams:list teams:new tokens:list workers:list
     """,
     "read": """
-        history:benchmark history:verdict history:kernel project
+        history:benchmark history:verdict history:kernel project tour
         runs:detail runs:kernel runs:report_json runs:hotspots_csv runs:hotspots runs:tabs runs:what_if runs:progress
         submissions:list submissions:detail submissions:progress submissions:log submissions:file
         submissions:leaderboard sweeps:detail teams:detail
@@ -25,9 +25,12 @@ PAGES = {
     "write": """
         history:settings history:accept history:mark projects:edit
         runs:upload runs:edit runs:analyze_again runs:delete runs:files runs:remove_file runs:links runs:revoke_link
-        sweeps:new sweeps:edit sweeps:delete
+        runs:split sweeps:new sweeps:edit sweeps:delete
     """,
-    "submit": "submissions:new submissions:cancel submissions:delete submissions:rerun trials:try trials:optimize",
+    "submit": """
+        submissions:new submissions:cancel submissions:delete submissions:rerun submissions:move_to_cpu
+        trials:try trials:optimize
+    """,
     "admin": """
         alerts:list alerts:new alerts:channel alerts:edit alerts:delete alerts:test alerts:enable alerts:disable
         alerts:rotate_secret alerts:delivery alerts:resend projects:delete runs:file

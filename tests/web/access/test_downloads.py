@@ -8,6 +8,7 @@ from django.urls import reverse
 from kernelscope_web.accounts.models import User
 from kernelscope_web.runs.models import Run
 from kernelscope_web.teams.models import Right, Role, Token
+from tests.analysis.readers.samples import SAMPLES
 
 
 @pytest.fixture
@@ -24,7 +25,8 @@ def join(project):
 def test_each_file_is_for_its_uploader_and_admins(project, join):
     people = {name: join(name, Role.MEMBER) for name in ("uploader", "page", "api", "other")}
     people |= {"viewer": join("viewer", Role.VIEWER), "admin": join("admin", Role.ADMIN)}
-    people["uploader"].post(reverse("runs:upload", args=[project.pk]), {"file": SimpleUploadedFile("uploader", b"x")})
+    trace = SimpleUploadedFile("uploader", SAMPLES["kineto"])
+    people["uploader"].post(reverse("runs:upload", args=[project.pk]), {"file": trace})
     run = Run.objects.get()
     people["page"].post(reverse("runs:files", args=[run.pk]), {"file": SimpleUploadedFile("page", b"x")})
     people["api"].post(f"/api/v1/runs/{run.pk}/files", {"file": SimpleUploadedFile("api", b"x")})

@@ -18,7 +18,7 @@ def test_an_alert_survives_a_server_killed_while_sending_it(processes, tmp_path,
     server = processes.serve("--workers", "1")
     server.create_account()
     server.post("/teams/1/alerts/new/", kind="webhook", name="CI", url=receiver.url(), events="run.failed")
-    (broken := tmp_path / "trace.json").write_text("not a trace")
+    (broken := tmp_path / "trace.json").write_text('{"traceEvents": []}')
     run = server.upload(broken)
 
     wait_for(lambda: receiver.requests)

@@ -25,6 +25,20 @@ TRACK_THEME = """{
     query.addEventListener("change", note);
 }"""
 OVERFLOW = "document.documentElement.scrollWidth - document.documentElement.clientWidth"
+BROKEN_WORDS = """() => {
+    const [broken, range] = [new Set(), new Range()];
+    for (const cell of document.querySelectorAll("td")) {
+        const texts = document.createTreeWalker(cell, NodeFilter.SHOW_TEXT);
+        while (cell.clientWidth < 120 && texts.nextNode()) {
+            for (const word of texts.currentNode.data.matchAll(/[a-z]{2,12}/gi)) {
+                range.setStart(texts.currentNode, word.index);
+                range.setEnd(texts.currentNode, word.index + word[0].length);
+                if (new Set([...range.getClientRects()].map(({ top }) => top)).size > 1) broken.add(word[0]);
+            }
+        }
+    }
+    return [...broken];
+}"""
 CHARTS_FIT = """() => [...document.querySelectorAll(".chart")].every(
     (chart) => !chart.clientWidth || chart.querySelector(".main-svg").clientWidth <= chart.clientWidth + 1
 )"""
@@ -74,3 +88,5 @@ class Tab:
             self._note(violation)
         if pixels := self.page.evaluate(OVERFLOW):
             self._note(f"{pixels} px too wide")
+        if words := self.page.evaluate(BROKEN_WORDS):
+            self._note(f"a column is so narrow that it breaks words: {words}")

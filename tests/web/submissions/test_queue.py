@@ -203,3 +203,18 @@ def test_a_silent_worker_is_lost_and_later_forgotten(connect, api):
     assert api.get("/api/v1/workers").json()["items"][0]["status"] == "lost"
     forget_old_workers()
     assert not Worker.objects.exists()
+
+
+def test_what_waits_for_a_gpu_is_offered_the_cpu_worker(member, submit, connect):
+    model, program = submit(device="gpu"), submit(PROGRAM)
+    assert "Run it on the CPU" not in member.get(model.get_absolute_url()).text
+    worker = connect(gpu="", name="laptop")
+    offered = ["Run it on the CPU" in member.get(each.get_absolute_url()).text for each in (model, program)]
+    assert (offered, worker.claim()) == ([True, False], None)
+    for each in (program, model):
+        member.post(f"{each.get_absolute_url()}move-to-cpu/")
+    assert worker.claim()
+    assert list(Submission.objects.order_by("pk").values_list("target", "state")) == [
+        ("cpu", "running"),
+        ("gpu", "queued"),
+    ]

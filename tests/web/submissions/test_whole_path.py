@@ -149,7 +149,7 @@ def test_each_failure_is_readable_and_the_next_submission_runs(team):
     faults = {
         "def get_inputs(:": "model.py is not valid Python",
         SMALL_MODEL.replace("randn(64, 64)", "randn(3)"): "Running the model failed: RuntimeError: mat1 and mat2",
-        SMALL_MODEL + "import ctypes; ctypes.string_at(0)": "It crashed with SIGSEGV",
+        SMALL_MODEL + "import ctypes; ctypes.string_at(0)": "(segmentation fault). It was at line 6 of model.py.",
     }
     queued = {team.queue(code): reason for code, reason in faults.items()}
     for submission_id, reason in queued.items():
@@ -172,9 +172,7 @@ def test_in_a_browser_a_model_waits_fails_is_mended_and_ends_on_its_report(brows
     page.get_by_role("button", name="Submit").click()
     expect(page.get_by_text("No online worker has a GPU")).to_be_visible()
 
-    page.get_by_role("link", name="Edit and resubmit").click()
-    page.get_by_label("Device").select_option("cpu")
-    page.get_by_role("button", name="Submit").click()
+    page.get_by_role("button", name="Run it on the CPU").click()
     expect(page.get_by_role("alert").first).to_contain_text("line 6 of model.py: ZeroDivisionError")
 
     page.get_by_role("link", name="Edit and resubmit").click()

@@ -34,7 +34,9 @@ def trends(project: Project) -> list[Trend]:
         Q(pk__in=timed.filter(series=each).reverse().values("pk")[:TREND_RUNS]) for each in ranked[:CHARTED_SERIES]
     ]
     by_series = defaultdict(list)
-    for verdict in Verdict.objects.filter(Q(*newest, _connector=Q.OR) if newest else Q(pk__in=[])):
+    for verdict in Verdict.objects.filter(Q(*newest, _connector=Q.OR) if newest else Q(pk__in=[])).select_related(
+        "run"
+    ):
         by_series[verdict.series_id].append(verdict)
     return [Trend(series, by_series[series.pk], series.is_regressed) for series in ranked]
 

@@ -52,7 +52,7 @@ class JobAttempt:
         except JobError as error:
             self.fail(str(error), JobOutcome.BAD_INPUT)
         except MemoryError:
-            self.fail("The worker ran out of memory.", JobOutcome.MEMORY)
+            self.fail("The analysis ran out of memory.", JobOutcome.MEMORY)
         except Exception as error:
             self._end_after(error)
 
@@ -66,7 +66,7 @@ class JobAttempt:
         else:
             logger.error("%s failed", self.job, exc_info=error)
             name = type(error).__name__
-            self.fail(f"An unexpected {name} stopped the work. The worker's log has it as job {self.job.pk}.")
+            self.fail(f"An unexpected {name} stopped the work. The server's log has it as job {self.job.pk}.")
 
     def report_progress(self, stage: str, fraction: float) -> None:
         """Note the progress, which is cheap: it is stored with the next renewal of the lease.

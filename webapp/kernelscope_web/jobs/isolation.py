@@ -105,8 +105,8 @@ def _after_death(attempt: JobAttempt, status: int, memory: int) -> None:
         attempt.give_up_lease()
         return
     attempt.fail(
-        f"The work was killed in the last of {attempt.job.attempt} attempts, at {size(memory)} of memory. The worker's "
+        f"The work was killed in the last of {attempt.job.attempt} attempts, at {size(memory)} of memory. The "
         f"machine probably ran out before the limit of {settings.JOB_MEMORY_GB:g} GB (`KERNELSCOPE_JOB_MEMORY_GB`). "
-        "Record fewer steps, or analyse it again on a worker with more memory.",
+        "Record fewer steps, or analyse it again on a machine with more memory.",
         JobOutcome.KILLED,
     )

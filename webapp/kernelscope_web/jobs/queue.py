@@ -30,7 +30,7 @@ def reap() -> None:
     abandoned = Job.objects.filter(state=Job.State.RUNNING).expired()
     mark_failed(
         abandoned.filter(attempt__gte=settings.JOB_MAX_ATTEMPTS),
-        f"The worker stopped during each of {settings.JOB_MAX_ATTEMPTS} attempts. It may have run out of memory.",
+        f"The analysis stopped during each of {settings.JOB_MAX_ATTEMPTS} attempts. It may have run out of memory.",
         JobOutcome.KILLED,
     )
     abandoned.filter(attempt__lt=settings.JOB_MAX_ATTEMPTS).release(

@@ -11,6 +11,7 @@ from django.forms.models import model_to_dict
 from kernelscope_analysis import Options
 from kernelscope_web.accounts.models import User
 from kernelscope_web.projects.models import Project
+from kernelscope_web.runs.grouping import Grouping, by_entry, by_inner_entry, together
 from kernelscope_web.runs.labels import LabelsForm, set_tags
 from kernelscope_web.runs.lifecycle import PRUNED, Upload, analyze_again, create_runs
 from kernelscope_web.runs.models import MAX_NAME_LENGTH, Run
@@ -38,7 +39,7 @@ class _FilesInput(forms.FileInput):
 class FilesForm(forms.Form):
     """`file` repeats, and so does `path`."""
 
-    # An empty file is let through: the analysis says what is wrong with a file, whatever it is.
+    # An empty file is let through, so that it gets the same explanation as any other that is no profile.
     file = ListField(
         forms.FileField(allow_empty_file=True), widget=_FilesInput, error_messages={"required": "Choose a file."}
     )
@@ -80,14 +81,23 @@ class UploadForm(FilesForm, LabelsForm):
         super().clean()
         if self.errors:
             return
-        is_one_run = self.cleaned_data["grouping"] == "together"
-        self.batches = [self.uploads] if is_one_run else _by_top_level_entry(self.uploads)
-        if len(self.batches) > 1 and self.cleaned_data["step_ms"]:
+        self.parts = self._group()
+        if not self.parts.batches:
+            raise forms.ValidationError(self.parts.refusal)
+        if len(self.parts.batches) > 1 and self.cleaned_data["step_ms"]:
             self.add_error("step_ms", "A step time fits one run. Leave it out, and enter it on each run's page.")
+
+    def _group(self) -> Grouping:
+        chosen, is_one_entry = self.cleaned_data["grouping"], len({upload.entry for upload in self.uploads}) == 1
+        if chosen == "together":
+            return together(self.uploads)
+        if chosen == "separate" and is_one_entry:
+            return by_inner_entry(self.uploads)
+        return by_entry(self.uploads)
 
     def create_runs(self, project: Project, user: User) -> list[Run]:
         shared = {"project": project, "created_by": user, "step_ms": self.cleaned_data["step_ms"], **self.labels}
-        batches = [(Run(name=run_name(batch), **shared), batch) for batch in self.batches]
+        batches = [(Run(name=run_name(batch), **shared), batch) for batch in self.parts.batches]
         return create_runs(batches, self.cleaned_data["tags"])
 
 
@@ -98,15 +108,6 @@ def checked_path(path: str) -> str:
     if len(path.encode()) > _MAX_PATH_BYTES or any(len(part.encode()) > _MAX_PART_BYTES for part in parts):
         raise forms.ValidationError(f"The name “{path[:60]}…” is too long. Rename the file.")
     return path
-
-
-def _by_top_level_entry(uploads: list[Upload]) -> list[list[Upload]]:
-    """Return a batch for each folder, and one for each loose file, even where two have the same name."""
-    batches: dict[str | int, list[Upload]] = {}
-    for index, upload in enumerate(uploads):
-        folder, in_folder, _ = upload.path.partition("/")
-        batches.setdefault(folder if in_folder else index, []).append(upload)
-    return list(batches.values())
 
 
 def run_name(uploads: list[Upload]) -> str:

@@ -113,6 +113,20 @@ class Run(models.Model):
     def has_added_files(self) -> bool:
         return self.files.filter(is_added=True).exists()
 
+    @property
+    def has_failed(self) -> bool:
+        """A run that has a report has not failed, even if a later analysis did."""
+        return self.job.has_failed and not self.results_folder
+
+    @property
+    def holds_separate_recordings(self) -> bool:
+        return self.has_failed and " are separate recordings, " in self.job.error
+
+    @property
+    def can_be_split(self) -> bool:
+        """Added files may be another user's, and a new run's files all count as its uploader's."""
+        return self.holds_separate_recordings and self.files.count() > 1 and not self.has_added_files
+
 
 class Tag(models.Model):
     run = models.ForeignKey(Run, on_delete=models.CASCADE, related_name="tags")

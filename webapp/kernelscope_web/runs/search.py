@@ -11,9 +11,9 @@ from kernelscope_web.runs.models import Runs, Tag
 
 MAX_WORDS = 8
 STATES = {
-    "done": [Job.State.DONE],
-    "pending": [Job.State.QUEUED, Job.State.RUNNING],
-    "failed": [Job.State.FAILED],
+    "done": Q(job__state=Job.State.DONE) | (Q(job__state=Job.State.FAILED) & ~Q(results_folder="")),
+    "pending": Q(job__state__in=[Job.State.QUEUED, Job.State.RUNNING]),
+    "failed": Q(job__state=Job.State.FAILED, results_folder=""),  # as `Run.has_failed`
 }
 
 
@@ -41,7 +41,7 @@ class RunFilter(forms.Form):
         if tag := self.chosen.get("tag"):
             runs = runs.filter(tags__name=tag)
         if state := self.chosen.get("state"):
-            runs = runs.filter(job__state__in=STATES[state])
+            runs = runs.filter(STATES[state])
         return runs.filter(*map(_mentions, self.chosen.get("q", "").split()[:MAX_WORDS]))
 
 

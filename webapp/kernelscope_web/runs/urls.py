@@ -29,6 +29,7 @@ for_the_team = [
     path("runs/<uuid:run_id>/parts/progress/", report.progress, name="progress"),
     path("runs/<uuid:run_id>/edit/", changes.edit, name="edit"),
     path("runs/<uuid:run_id>/analyze/", changes.analyze_again, name="analyze_again"),
+    path("runs/<uuid:run_id>/split/", changes.split, name="split"),
     path("runs/<uuid:run_id>/delete/", changes.delete, name="delete"),
     path("runs/<uuid:run_id>/files/", changes.files, name="files"),
     path("runs/<uuid:run_id>/files/<int:file_id>/remove/", changes.remove_file, name="remove_file"),

@@ -10,7 +10,7 @@ from kombu.exceptions import OperationalError
 from kernelscope.client.broker import SUBMISSION_TASK
 from kernelscope_web.accounts.models import User
 from kernelscope_web.jobs.tasks import app
-from kernelscope_web.submissions.models import Submission, SubmissionFile, Worker
+from kernelscope_web.submissions.models import CPU, State, Submission, SubmissionFile, Worker
 
 logger = logging.getLogger(__name__)
 REQUEST = (
@@ -45,6 +45,13 @@ def cancel(submission: Submission) -> None:
     for rows in (Submission.objects.filter(pk=submission.pk), Submission.objects.filter(parent=submission)):
         rows.cancel()
     submission.refresh_from_db()
+
+
+def move_to_cpu(submission: Submission) -> None:
+    """It keeps its place in the queue. One that a GPU has taken in the meantime stays there."""
+    if Submission.objects.filter(pk=submission.pk, state=State.QUEUED).update(target=CPU):
+        submission.refresh_from_db()
+        publish(submission)
 
 
 def publish(submission: Submission) -> None:

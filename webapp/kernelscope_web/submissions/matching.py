@@ -1,14 +1,16 @@
 """These find which workers can run a submission, and its place in the queue."""
 
 from collections.abc import Callable, Iterable, Sequence
+from copy import copy
 from typing import NamedTuple
 
-from kernelscope_web.submissions.models import ANY_GPU, CPU, State, Submission, Worker
+from kernelscope_web.submissions.models import ANY_GPU, CPU, Kind, State, Submission, Worker
 
 
 class Wait(NamedTuple):
     place: int  # 1 is next, among those that want the same workers
     obstacle: str | None  # why no worker can take it
+    cpu_worker: Worker | None  # one that could, if it did not ask for a GPU
 
 
 def able_workers(submission: Submission, online: Sequence[Worker]) -> list[Worker]:
@@ -30,9 +32,19 @@ def waits(*team_ids: int) -> dict[int, Wait]:
     for submission in queued:
         workers, obstacle = _narrow(submission, online)
         able = frozenset(workers)
-        found[submission.pk] = Wait(1 + sum(count for others, count in ahead.items() if others & able), obstacle)
+        place = 1 + sum(count for others, count in ahead.items() if others & able)
+        found[submission.pk] = Wait(place, obstacle, _cpu_worker(submission, online) if obstacle else None)
         ahead[able] = ahead.get(able, 0) + 1
     return found
+
+
+def _cpu_worker(submission: Submission, online: Sequence[Worker]) -> Worker | None:
+    """A program needs a GPU. So does work that is compared with an earlier run's, or with another worker's."""
+    if submission.kind == Kind.PROGRAM or submission.origin_id or submission.parent_id:
+        return None
+    on_cpu = copy(submission)
+    on_cpu.target = CPU
+    return next(iter(able_workers(on_cpu, online)), None)
 
 
 def _narrow(submission: Submission, online: Sequence[Worker]) -> tuple[list[Worker], str | None]:

@@ -12,6 +12,7 @@ urlpatterns = [
     path("submissions/<int:submission_id>/files/<int:file_id>/", views.file, name="file"),
     path("submissions/<int:submission_id>/cancel/", views.cancel, name="cancel"),
     path("submissions/<int:submission_id>/rerun/", views.rerun, name="rerun"),
+    path("submissions/<int:submission_id>/move-to-cpu/", views.move_to_cpu, name="move_to_cpu"),
     path("submissions/<int:submission_id>/delete/", views.delete, name="delete"),
     path("tasks/<int:task_id>/", views.leaderboard, name="leaderboard"),
 ]

@@ -105,6 +105,17 @@ def rerun(request: HttpRequest, submission_id: int) -> HttpResponse:
     return redirect(lifecycle.rerun(_get(request, submission_id, Right.SUBMIT), current_user(request)))
 
 
+@require_POST
+def move_to_cpu(request: HttpRequest, submission_id: int) -> HttpResponse:
+    submission = _get(request, submission_id, Right.SUBMIT)
+    wait = matching.waits(submission.project.team_id).get(submission.pk)
+    if wait and wait.cpu_worker:
+        lifecycle.move_to_cpu(submission)
+    else:
+        messages.warning(request, "It was not moved: it no longer waits for a GPU, or the CPU worker has gone.")
+    return redirect(submission)
+
+
 def delete(request: HttpRequest, submission_id: int) -> HttpResponse:
     submission = _get(request, submission_id, Right.SUBMIT)
     if request.method != "POST":

@@ -6,6 +6,7 @@ from django.db import transaction
 from kernelscope_analysis import InputError, sweep
 from kernelscope_web.runs import storage
 from kernelscope_web.runs.models import Run
+from kernelscope_web.sweeps import proposals
 from kernelscope_web.sweeps.models import Sweep, SweepPoint
 from kernelscope_web.ui.forms import EditForm, positive_number
 
@@ -33,6 +34,17 @@ class SweepForm(EditForm, forms.ModelForm):
 
     def run_fields(self) -> list[tuple[Run, forms.BoundField]]:
         return [(run, self[key]) for key, run in self._runs.items()]
+
+    def suggestions(self) -> list[proposals.Suggestion]:
+        return proposals.suggest(list(self._runs.values()))
+
+    def propose(self, run_ids: list[str]) -> dict[str, Any]:
+        """Return the values for the runs that the user has ticked, and where they come from."""
+        runs = [run for run in self._runs.values() if str(run.pk) in run_ids and run.results_folder]
+        if not (proposal := proposals.propose(runs)):
+            return {"values": {}, "message": "No one number differs in these runs’ names or shapes. Enter the values."}
+        values = {str(run.pk): value for run, value in zip(runs, proposal.values, strict=True)}
+        return {"values": values, "message": f"The values come from the runs’ {proposal.source}. Check them."}
 
     def clean(self) -> None:
         super().clean()

@@ -1,5 +1,5 @@
 from django.contrib import messages
-from django.http import HttpRequest, HttpResponse
+from django.http import HttpRequest, HttpResponse, JsonResponse
 from django.shortcuts import get_object_or_404, redirect, render
 
 from kernelscope_web.projects.access import get_project
@@ -41,6 +41,8 @@ def _get_sweep(request: HttpRequest, sweep_id: int, right: Right) -> Sweep:
 
 def _form_page(request: HttpRequest, sweep: Sweep) -> HttpResponse:
     form = SweepForm(posted(request), instance=sweep)
+    if "propose" in request.POST:
+        return JsonResponse(form.propose(request.POST.getlist("propose")))
     if form.is_valid():
         return redirect(form.save_with_points())
     return render(request, "sweeps/form.html", {"sweep": sweep, "form": form})

@@ -124,6 +124,10 @@ def _divide(share: tuple[float, float], sizes: list[int]) -> list[tuple[float, f
     return [(edges[index], edges[index + 1]) for index in range(len(sizes))]
 
 
+def is_archive(source: Source) -> bool:
+    return _archive_kind(source) is not None
+
+
 def _archive_kind(source: Source) -> Callable[[Source, Path], AbstractContextManager[list[_Member]]] | None:
     if source.raw_head.startswith((b"PK\x03\x04", b"PK\x05\x06")):
         return None if b"xl/workbook" in source.raw_head else _open_zip

@@ -11,4 +11,4 @@ register = template.Library()
 @register.inclusion_tag("demo/_tour.html")
 def demo_tour(project: Project) -> dict[str, Any]:
     """Show the tour on the demo project, and nothing on any other."""
-    return {"stops": stops(project) if project.is_demo else []}
+    return {"project": project, "stops": stops(project) if project.is_demo else []}

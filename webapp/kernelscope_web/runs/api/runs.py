@@ -25,7 +25,9 @@ class RunQuery(Schema):
     commit: str = Field("", description="A commit, or its start.")
     gpu: str = Field("", description="As `summary.device` has it.")
     tag: str = ""
-    state: Literal["", "pending", "done", "failed"] = Field("", description="`pending` is queued or running.")
+    state: Literal["", "pending", "done", "failed"] = Field(
+        "", description="`pending` is queued or running. A run that has an earlier report is never `failed`."
+    )
 
     def apply(self, runs: Runs) -> Runs:
         return validated(RunFilter(self.dict())).apply(runs)

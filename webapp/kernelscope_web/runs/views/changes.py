@@ -3,13 +3,14 @@
 from uuid import UUID
 
 from django.contrib import messages
+from django.core.exceptions import ValidationError
 from django.http import HttpRequest, HttpResponse, JsonResponse
 from django.shortcuts import get_object_or_404, redirect, render
 from django.views.decorators.http import require_POST
 
 from kernelscope_web.accounts.session import current_user
 from kernelscope_web.projects.access import get_project
-from kernelscope_web.runs import lifecycle
+from kernelscope_web.runs import lifecycle, splitting
 from kernelscope_web.runs.access import get_run
 from kernelscope_web.runs.forms import FilesForm, RunForm, UploadForm
 from kernelscope_web.teams.models import Right
@@ -21,6 +22,8 @@ def upload(request: HttpRequest, project_id: int) -> HttpResponse:
     project = get_project(request, project_id, Right.WRITE)
     form = UploadForm(request.POST, request.FILES)
     runs = form.create_runs(project, current_user(request)) if form.is_valid() else []
+    if runs and form.parts.warning:
+        messages.warning(request, form.parts.warning)
     return _answer_upload(request, form, (runs[0] if len(runs) == 1 else project).get_absolute_url())
 
 
@@ -57,6 +60,18 @@ def analyze_again(request: HttpRequest, run_id: UUID) -> HttpResponse:
     run = get_run(request, run_id, Right.WRITE)
     lifecycle.analyze_again(run)
     return redirect(run)
+
+
+@require_POST
+def split(request: HttpRequest, run_id: UUID) -> HttpResponse:
+    run = get_run(request, run_id, Right.WRITE)
+    try:
+        parts = splitting.split(run)
+    except ValidationError as error:
+        messages.error(request, error.message)
+        return redirect(run)
+    messages.success(request, f"Split “{run}” into {len(parts.batches)} runs. {parts.warning}")
+    return redirect(run.project)
 
 
 def delete(request: HttpRequest, run_id: UUID) -> HttpResponse:

@@ -44,7 +44,9 @@ def through_link(view: View) -> View:
     @never_cache  # or it would outlive its revocation
     def shared(request: HttpRequest, secret: str, **arguments: Any) -> HttpResponseBase:
         links = ShareLink.objects.exclude(run__results_folder="").select_related("run__job")
-        run = get_object_or_404(links, secret=secret).run
+        if not (link := links.filter(secret=secret).first()):
+            return render(request, "runs/link_closed.html", status=404)
+        run = link.run
         run.shared_as = secret
         vars(request)["shared_run"] = run
         response = view(request, run.pk, **arguments)

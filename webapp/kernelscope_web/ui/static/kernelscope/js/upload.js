@@ -3,10 +3,13 @@ const form = document.getElementById("upload");
 const part = (name) => form.querySelector(`[data-upload=${name}]`);
 let chosen = []; // of { file, path }
 let request = null;
+let hasChosenGrouping = false;
 
 const count = (n, noun) => `${n.toLocaleString("en")} ${noun}${n === 1 ? "" : "s"}`;
 const totalBytes = () => chosen.reduce((sum, { file }) => sum + file.size, 0);
-const topLevel = () => [...new Set(chosen.map(({ path }) => path.split("/")[0]))];
+const entryOf = ({ path }) => path.split("/")[0];
+const topLevel = () => [...new Set(chosen.map(entryOf))];
+const identity = ({ file, path }) => `${file.size} ${file.lastModified} ${path}`;
 const isClutter = ({ path }) => /\/(\.|Thumbs\.db$)/.test(path); // hidden files inside a folder
 
 function size(bytes) {
@@ -34,20 +37,42 @@ function render() {
   part("names").textContent = names.slice(0, 3).join(", ") + (names.length > 3 ? ` and ${names.length - 3} more` : "");
   part("size").textContent = `${count(chosen.length, "file")}, ${size(totalBytes())}`;
   part("submit").disabled = Boolean(brokenLimit());
-  if (part("grouping")) renderNewRuns(names.length); // files that join a run need no choices
+  if (part("grouping")) renderNewRuns(); // files that join a run need no choices
 }
 
-function renderNewRuns(entries) {
-  const makesOneRun = entries === 1 || form.elements.grouping.value === "together";
-  part("grouping").hidden = entries < 2;
+// A folder is most often one run, and loose files several. The user's own choice stays.
+function renderNewRuns() {
+  const entries = topLevel().length + chosen.filter(isNamesake).length;
+  if (!hasChosenGrouping) form.elements.grouping.value = entries > 1 ? "separate" : "together";
+  const makesOneRun = chosen.length === 1 || form.elements.grouping.value === "together";
+  part("grouping").hidden = chosen.length < 2;
+  part("inside").hidden = entries > 1;
   part("step").hidden = form.elements.step_ms.disabled = !makesOneRun;
-  part("submit").textContent = makesOneRun ? "Analyse" : `Analyse ${entries} runs`;
+  part("submit").textContent = makesOneRun ? "Analyse" : "Analyse each";
+}
+
+function isNamesake({ path }, index) {
+  return !path.includes("/") && chosen.findIndex((other) => other.path === path) < index;
+}
+
+// A folder gets a number if another of its name was chosen, so that their files do not mix.
+function apartFromChosen(entries) {
+  const [known, taken] = [new Set(chosen.map(identity)), topLevel()];
+  const foreign = new Set(entries.filter((entry) => !known.has(identity(entry))).map(entryOf));
+  return entries.map((entry) => {
+    const name = entryOf(entry);
+    if (!entry.path.includes("/") || !taken.includes(name) || !foreign.has(name)) return entry;
+    let number = 2;
+    while (taken.includes(`${number}-${name}`)) number++;
+    return { ...entry, path: `${number}-${entry.path}` };
+  });
 }
 
 function choose(entries) {
   if (request) return;
-  chosen = entries.filter((entry) => !isClutter(entry));
-  showError(chosen.length ? brokenLimit() : "There are no files in that.");
+  const wanted = apartFromChosen(entries.filter((entry) => !isClutter(entry)));
+  chosen = [...new Map([...chosen, ...wanted].map((entry) => [identity(entry), entry])).values()];
+  showError(wanted.length ? brokenLimit() : "There are no files in that.");
   render();
   part("submit").focus();
 }
@@ -110,6 +135,7 @@ function send() {
 }
 
 form.addEventListener("change", ({ target }) => {
+  hasChosenGrouping ||= target.name === "grouping";
   if (target.type !== "file") return render();
   choose([...target.files].map((file) => ({ file, path: file.webkitRelativePath || file.name })));
   target.value = "";
@@ -121,6 +147,7 @@ form.addEventListener("submit", (event) => {
 part("cancel").addEventListener("click", () => request?.abort());
 part("clear").addEventListener("click", () => {
   chosen = [];
+  hasChosenGrouping = false;
   showError("");
   render();
 });
