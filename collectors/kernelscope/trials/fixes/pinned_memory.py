@@ -41,6 +41,8 @@ def pin_uploads(model: torch.nn.Module, inputs: list[Any]) -> None:
     for uploads in (first, second):
         with torch.no_grad(), uploads:
             model(*inputs)
+    if PINNED and not first.sources:
+        return  # a copy of the model, which shares what was pinned for the first
     if not first.sources:
         raise NotApplicable("The model uploads nothing from pageable memory. Its inputs start on the GPU.")
     if not (lasting := [storage for address, storage in first.sources.items() if address in second.sources]):
