@@ -78,10 +78,10 @@ def visit_every_page(page: Page, screenshots: Path | None) -> None:
 
     run = page.url.partition("?")[0]
     page.goto(run)
-    for link in page.locator("#details nav a").evaluate_all("links => links.map(link => link.href)"):
+    for link in page.locator("#view nav.tabs a").evaluate_all("links => links.map(link => link.href)"):
         page.goto(link)
         settle(re.sub(r".*tab=(\w+).*", r"\1", link))
-        if page.locator("#details canvas").count():
+        if page.locator("#view canvas").count():
             move_through_timeline(page)
             settle("timeline-zoomed-out")
     if (fixes := page.locator(".what-if").get_by_role("checkbox")).count():

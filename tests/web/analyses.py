@@ -15,7 +15,7 @@ def analyze_once(entries, options, progress):
         analysis = analyze(entries, options, progress)
         with TemporaryDirectory() as folder:
             saved = {path.relative_to(folder): path.read_bytes() for path in analysis.save(Path(folder))}
-        analysis.save = partial(_write, saved)
+        analysis.save = partial(_write, saved, analysis.report)
         kept.append(analysis)
     return kept[0]
 
@@ -25,7 +25,8 @@ def _kept_for(hashes, options):
     return []
 
 
-def _write(saved, folder):
+def _write(saved, report, folder):
+    saved = saved | {Path("report.json"): report.to_json()}  # the server adds to it
     for name, content in saved.items():
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         (folder / name).write_bytes(content)

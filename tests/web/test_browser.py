@@ -108,10 +108,12 @@ def test_from_upload_to_report_to_kernel(page):
     page.get_by_role("button", name="Analyse").click()
     expect(page.locator(".headline")).to_contain_text("CUDA graphs")
 
+    page.locator(".plan a").first.click()
     gain = page.locator(".finding .gain b").first.inner_text()
     page.get_by_role("checkbox").first.check()
     expect(page.locator("output")).to_contain_text(gain)
 
+    page.locator("#tab-hotspots").click()
     page.get_by_label("Kind of work").select_option("norm")
     expect(page.locator(".hotspots tbody")).not_to_contain_text("Matrix multiply")
     page.get_by_role("link", name="Calls", exact=True).click()
@@ -119,9 +121,9 @@ def test_from_upload_to_report_to_kernel(page):
     expect(page.locator(".hotspots tbody")).not_to_contain_text("Matrix multiply")
 
     page.get_by_role("link", name="Launch queue", exact=True).click()
-    expect(page.locator("#details .chart")).to_contain_text("Queue depth")
+    expect(page.locator("#view .chart")).to_contain_text("Queue depth")
     page.get_by_role("link", name="Roofline", exact=True).click()
-    expect(page.locator("#details .chart")).to_contain_text("Arithmetic intensity")
+    expect(page.locator("#view .chart")).to_contain_text("Arithmetic intensity")
     page.locator(".scatterlayer .point").first.click(force=True)
     expect(page).to_have_url(re.compile("/kernels/"))
     expect(page.locator(".chart").first).to_contain_text("Duration (µs)")
@@ -153,7 +155,7 @@ def test_a_folder_is_one_run_that_keeps_its_paths(page, tmp_path):
     page.get_by_label("Choose a folder").set_input_files(tmp_path / "job")
     page.get_by_role("button", name="Analyse").click()
     page.get_by_role("link", name="Input", exact=True).click()
-    expect(page.locator("#details .files a")).to_have_text(["job/rank0/trace.json.gz"])
+    expect(page.locator("#view .files a")).to_have_text(["job/rank0/trace.json.gz"])
 
 
 def test_a_dragged_folder_is_read_to_its_last_file(page, tmp_path):
@@ -167,15 +169,15 @@ def test_a_dragged_folder_is_read_to_its_last_file(page, tmp_path):
     expect(page.locator("#upload")).to_contain_text("122 files")
     page.get_by_role("button", name="Analyse").click()
     page.get_by_role("link", name="Counters", exact=True).click()
-    expect(page.locator("#details")).to_contain_text("measured 5 of 5 kernels")
+    expect(page.locator("#view")).to_contain_text("measured 5 of 5 kernels")
     expect(page.locator("h1")).to_have_text("job")
 
 
 def test_counters_join_a_run_later_and_leave_it_again(page):
     drag_from_disk(page, BLOCK_TIMELINE)
     page.get_by_role("button", name="Analyse").click()
-    page.get_by_role("link", name="Counters", exact=True).click()
-    page.get_by_role("link", name="Add files").click()
+    page.get_by_role("link", name="Input", exact=True).click()
+    page.get_by_role("link", name="Add or remove files").click()
     page.wait_for_url("**/files/")
     drag_from_disk(page, BLOCK_COUNTERS)
     page.get_by_role("button", name="Add and analyse").click()
@@ -188,8 +190,8 @@ def test_counters_join_a_run_later_and_leave_it_again(page):
     page.goto(f"{run_url}files/")
     page.get_by_role("button", name="Remove raw.csv.xz").click()
     page.wait_for_url(run_url)
-    page.goto(f"{run_url}?tab=counters")
-    expect(page.locator("#details")).to_contain_text("There are no hardware counters")
+    page.goto(f"{run_url}?tab=input")
+    expect(page.locator("#view")).to_contain_text("There are no hardware counters")
 
 
 def test_a_kernels_counters_fit_a_phone(page):
@@ -197,6 +199,7 @@ def test_a_kernels_counters_fit_a_phone(page):
     page.get_by_label("Choose files").set_input_files([KERNEL_COUNTERS, KERNEL_SOURCE])
     page.get_by_label("Parts of one run").check()
     page.get_by_role("button", name="Analyse").click()
+    page.locator("#tab-counters").click()
     page.locator(".counters").get_by_role("row", name="Bank conflicts").click()
     expect(page.locator(".hot-lines")).to_contain_text("kernel_cases.cu")
     assert page.evaluate("document.documentElement.scrollWidth") <= 360
@@ -219,10 +222,12 @@ def test_names_stay_text_in_pages_and_charts(page):
     drop(page, {"<i>run.json.gz": gzip.compress(json.dumps(trace).encode())})
     page.get_by_role("button", name="Analyse").click()
 
+    page.locator("#tab-roofline").click()
     expect(page.locator(".chart .annotation").first).to_be_visible()
     expect(page.locator("h1")).to_have_text("<i>run")
     expect(page.locator("main i, .chart a")).to_have_count(0)
-    page.locator(".hotspots tbody a").click()
+    page.locator("#tab-hotspots").click()
+    page.locator(".hotspots tbody a").first.click()
     expect(page.get_by_label("Full name")).to_have_text(markup)
 
 
@@ -262,6 +267,7 @@ def test_the_report_fits_a_phone_and_its_charts_follow_the_theme(page):
     page.set_viewport_size({"width": 360, "height": 740})
     drop(page, {"trace.json.gz": ELEMENTWISE.read_bytes()})
     page.get_by_role("button", name="Analyse").click()
+    page.locator("#tab-roofline").click()
     chart = page.locator(".chart .main-svg").first
     expect(chart).to_have_css("background-color", "rgb(255, 255, 255)")
     assert page.evaluate("document.documentElement.scrollWidth") <= 360

@@ -70,9 +70,15 @@ def test_hotspots_show_their_causes_and_are_found_by_them(member, run_of):
     assert "Max speedup" not in response.text
 
 
-def test_a_run_of_counters_opens_on_them(member, run_of):
-    response = member.get(run_of(KERNEL_COUNTERS).get_absolute_url(), {"tab": "steps"})
-    assert [shown.slug for shown in response.context["tabs"]] == ["counters", "memory", "input"]
+def test_a_run_of_counters_has_only_the_tabs_that_they_fill(member, run_of):
+    response = member.get(run_of(KERNEL_COUNTERS).get_absolute_url(), {"tab": "counters"})
+    assert [shown.slug for shown in response.context["tabs"]] == [
+        "overview",
+        "findings",
+        "hotspots",
+        "counters",
+        "input",
+    ]
     assert "measured 14 of 14 kernels" in response.text
 
 
@@ -92,11 +98,11 @@ def test_the_measured_roofline_keeps_a_point_and_its_slope_in_view(peak_tflops):
     assert 10**low < point.tflops < point.intensity * 4 < 10**high
 
 
-def test_tabs_say_how_to_collect_what_is_absent(member, run_of):
+def test_the_input_tab_says_how_to_collect_what_is_absent(member, run_of):
     run = run_of(HEALTHY)
-    assert "ncu --set full" in tab(member, run, "counters")
-    assert "rocprof" not in tab(member, run, "counters")
-    assert "profile_memory" in tab(member, run, "memory")
+    assert "ncu --set full" in tab(member, run, "input")
+    assert "rocprof" not in tab(member, run, "input")
+    assert "profile_memory" in tab(member, run, "input")
     assert "Ranks" not in tab(member, run, "ranks")
 
 

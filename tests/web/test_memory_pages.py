@@ -29,8 +29,8 @@ def traced(activations_mb):
 def test_a_snapshot_alone_opens_on_why_it_ran_out_and_what_to_change(member, run_of):
     run = run_of(OUT_OF_MEMORY)
     report = storage.read_report(run)
-    assert every_page(member, run)
-    for page in (words(member.get(run.get_absolute_url()).text), words(render(report, ["snapshot"]))):
+    assert report.memory.findings[0].title in words(member.get(run.get_absolute_url()).text)
+    for page in (words(every_page(member, run)), words(render(report, ["snapshot"]))):
         assert f"Failed request {size(report.memory.out_of_memory.requested_bytes)}" in page
         assert f"{size(report.memory.findings[0].saved_bytes)} saved" in page
         assert all(title in page for title in ("Largest batch", "By module", "By source line", "Largest tensors"))

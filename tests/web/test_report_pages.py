@@ -33,8 +33,9 @@ def get(member, run):
 def test_the_run_page_leads_with_the_headline_and_the_best_fix(get, report):
     page = get("detail").text
     finding = report.findings[0]
-    assert page.index(prose(report.headline)) < page.index(prose(finding.title)) < page.index('id="hotspots"')
-    assert all(prose(line) in page for line in finding.evidence)
+    assert page.index(prose(report.headline)) < page.index(f"#finding-{finding.cause}") < page.index("Top hotspots")
+    assert "Replay error" not in page
+    assert all(prose(line) in get("detail", tab="findings").text for line in finding.evidence)
     assert speedup(finding.speedup) in page
     assert duration(report.step.profiled_ms) in page
 
@@ -47,7 +48,8 @@ def test_a_healthy_run_is_told_so(member, analyzed_run):
 def test_every_page_renders_and_says_how_to_collect_what_is_missing(member, analyzed_run, trace):
     run = analyzed_run(trace)
     pages = every_page(member, run)
-    assert all(prose(gap.how) in pages for gap in storage.read_report(run).missing)
+    assert all(prose(gap.how) in pages for gap in storage.read_report(run).missing if gap.key != "counters")
+    assert "ncu --set full" in pages
     assert ">None<" not in pages
 
 

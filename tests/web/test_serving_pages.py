@@ -38,3 +38,7 @@ def test_a_kind_that_the_run_lacks_is_not_found_and_a_link_opens_those_that_it_h
     client.logout()
     assert "A mixed step takes" in client.get(f"{link}mixed/").text
     assert client.get(run.url("detail", step_kind="mixed")).status_code == 302
+
+
+def test_no_task_is_offered_for_a_kernel_without_an_operator(member, run):
+    assert "Export as task" not in member.get(run.url("kernel", storage.read_report(run).hotspots[0].id)).text

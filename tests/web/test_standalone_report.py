@@ -43,7 +43,8 @@ def write_report(processes, *inputs):
 
 def assert_nothing_is_dead(text):
     targets = {"#top", *(f"#{name}" for name in re.findall(r' id="([^"]+)"', text))}
-    targets |= {f"?tab={slug}#details" for slug in re.findall(r'<template id="panel-([^"]+)"', text)}
+    targets |= {f"?tab={slug}" for slug in re.findall(r'<template id="panel-([^"]+)"', text)}
+    targets |= {f"?tab=findings{target}" for target in targets if target.startswith("#finding-")}
     links = set(re.findall(r'(?:href|src|action)="(?!data:)([^"]*)"', text))
     assert links
     assert links <= targets
@@ -80,8 +81,10 @@ def test_findings_tabs_kernels_and_the_theme_work(browser, processes):  # noqa: 
     assert_nothing_is_dead(file.read_text())
     with opened(browser, file) as page:
         minor = report["minor_findings"][0]
+        page.locator("#tab-findings").click()
         page.locator(".fold.line summary").first.click()
         expect(page.locator(f"#finding-{minor['cause']} pre")).to_have_text(minor["code"], use_inner_text=True)
+        page.locator("#tab-roofline").click()
         expect(page.locator("#panel .point").first).to_be_visible()
         paper = page.locator("#panel .main-svg").first
         expect(paper).to_have_css("background-color", "rgb(255, 255, 255)")
@@ -102,7 +105,7 @@ def test_findings_tabs_kernels_and_the_theme_work(browser, processes):  # noqa: 
             expect(page.locator("#kernel .main-svg").first).to_be_visible()
             page.reload()
         page.go_back()
-        expect(page.get_by_role("heading", name="What to fix")).to_be_visible()
+        expect(page.locator("table.counters")).to_be_visible()
 
 
 def test_the_table_is_filtered_grouped_and_sorted_as_on_the_server(browser, processes):  # noqa: F811
@@ -116,6 +119,7 @@ def test_the_table_is_filtered_grouped_and_sorted_as_on_the_server(browser, proc
             assert names
             expect(page.locator(".hotspots td:first-child :is(summary, td > a)")).to_have_text(names)
 
+        page.locator("#tab-hotspots").click()
         expect_rows()
         for order in ("-of_roof", "of_roof", ""):
             page.locator("#sort-of_roof").click()
@@ -150,6 +154,7 @@ def test_ranks_show_and_users_text_stays_text(browser, processes):  # noqa: F811
         page.get_by_role("link", name="See ranks and collectives").click()
         expect(page.locator("table.ranks tbody tr")).to_have_count(2)
         spot = next(spot for spot in report["hotspots"] if spot["name"] == MARKUP)
+        page.locator("#tab-hotspots").click()
         page.locator(f".hotspots a[href='#kernel-{spot['id']}']").click()
         expect(page.get_by_label("Full name")).to_have_text(MARKUP)
 

@@ -166,9 +166,9 @@ def missing(profiles: Sequence[Profile], evidence: Evidence | None, platform: Pl
         # An engine's profiler takes its own settings, and its memory is set aside at start-up.
         if not evidence.serving.is_marked:
             found.append(Missing(key="ranges", what="The engine's ranges, for what each step holds", how=""))
-        for lack in (lack for lack in found if lack.key != "launches"):
+        for lack in (lack for lack in found if lack.key in ("shapes", "ranges")):
             lack.how = evidence.serving.engine.recording
-        return [lack for lack in found if lack.key != "memory"]
+        return [lack for lack in found if lack.key not in ("memory", "stacks")]
     if (tools := counter_tools(platform)) and not any(profile.counters for profile in profiles):
         how = f"Add {' or '.join(tool.name for tool in tools.values())} of the same program to the run."
         found.append(Missing(key="counters", what="Hardware counters, for why a kernel is slow", how=how))

@@ -108,3 +108,4 @@ class Hotspot(Struct, kw_only=True):
     configs: list[LaunchConfig] = []
     callers: list[Caller] = []
     kernel_ids: list[str] = []  # groups only: the members, largest first
+    has_task: bool | None = None  # it can be exported as a task; only a server works this out

@@ -1,6 +1,6 @@
 """Find the operator call that launched a kernel."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
 from typing import Any, NamedTuple, TypeVar
 
@@ -25,13 +25,29 @@ class OperatorCall(NamedTuple):
 
 def enclosing_calls(profile: Profile, kernel_name: str) -> list[OperatorCall]:
     """Return the operator calls around the kernel's costliest kind of launch, innermost first."""
-    gpu, strings = profile.gpu, profile.strings
-    gpu = gpu.take(where_text(strings, gpu.name, kernel_name.__eq__))
-    operators = Nest(profile.ranges, profile.ranges.kind == RangeKind.OPERATOR)
+    gpu = profile.gpu.take(where_text(profile.strings, profile.gpu.name, kernel_name.__eq__))
+    return _around(profile, _operators(profile), gpu, kernel_name)
+
+
+def calls_by_kernel(profile: Profile) -> Iterator[tuple[str, list[OperatorCall]]]:
+    """Yield the enclosing calls of every kernel."""
+    operators = _operators(profile)
+    for rows in groups(np.arange(len(profile.gpu) if len(operators.rows) else 0), profile.gpu.name):
+        name = profile.strings[profile.gpu.name[rows[0]]]
+        yield name, _around(profile, operators, profile.gpu.take(rows), name)
+
+
+def _operators(profile: Profile) -> Nest:
+    return Nest(profile.ranges, profile.ranges.kind == RangeKind.OPERATOR)
+
+
+def _around(profile: Profile, operators: Nest, gpu: GpuWork, kernel_name: str) -> list[OperatorCall]:
+    strings = profile.strings
     nodes = operators.innermost(*place_of_calls(profile, gpu.call))
     # On the CPU, an operator stands in for the kernel, and its first child may begin at the same moment.
-    itself = operators.nearest(nodes, operators.named(strings, kernel_name.__eq__))
-    nodes = np.where(itself == ABSENT, nodes, itself)
+    if kernel_name.startswith("aten::"):
+        itself = operators.nearest(nodes, operators.named(strings, kernel_name.__eq__))
+        nodes = np.where(itself == ABSENT, nodes, itself)
     first: dict[str, int] = {}
     shapes = mapped(
         operators.column("inputs", nodes), lambda code: first.setdefault(str(parse_inputs(strings[code])), code)

@@ -10,6 +10,7 @@ from kernelscope_analysis.kinds import kernel_kind
 from kernelscope_analysis.metrics.collectives import RankCollectives
 from kernelscope_analysis.metrics.grouping import distinct, groups
 from kernelscope_analysis.metrics.timeline import Timeline
+from kernelscope_analysis.names import operator_name
 from kernelscope_analysis.profile import ABSENT, GpuWork, Ints, RangeKind, Strings, Work, mapped
 from kernelscope_analysis.tracks.lanes import lanes
 from kernelscope_analysis.tracks.model import SPAN, SpanArray, Track, ends
@@ -63,7 +64,10 @@ def lay_out(rank: RankCollectives, is_analysed: bool) -> Layout:
         part["start"], part["duration"] = table.start_ns, table.duration_ns
         part["name"] = np.where(table.name == ABSENT, layout.names.code("Unnamed"), table.name)
     spans["busy"], spans["count"] = spans["duration"], 1
-    work["style"], work["details"] = _work_styles(timeline, is_analysed), _work_details(timeline.gpu, layout.details)
+    work["style"], work["details"] = (
+        _work_styles(timeline, is_analysed),
+        _work_details(timeline, is_analysed, layout.details),
+    )
     calls["style"] = CODES["call"]
     ranges["style"] = np.array([CODES[kind.name] for kind in RangeKind])[profile.ranges.kind]
     ranges["details"] = mapped(profile.ranges.inputs, lambda code: layout.details.code(_shapes(profile.strings[code])))
@@ -96,9 +100,18 @@ def _add_tracks(layout: Layout, timeline: Timeline) -> None:
     thread = np.r_[profile.calls.thread, profile.ranges.thread]
     host = layout.spans[len(layout.spans) - len(thread) :]
     # Backwards, so that a range goes above a call of the very same length.
-    threads = groups(np.arange(len(host))[::-1], thread)
-    for number, rows in enumerate(sorted(threads, key=lambda rows: host["start"][rows].min()), 1):
-        layout.add_track(host, rows, Track("thread", f"Host thread {number}", 0, 0))
+    by_thread = groups(np.arange(len(host))[::-1], thread)
+    is_frame = np.r_[np.zeros(len(profile.calls), bool), profile.ranges.kind == RangeKind.FRAME]
+    threads = sorted(by_thread, key=lambda rows: (is_frame[rows].all(), host["start"][rows].min()))
+    # A deep stack would push the launches out of sight, so the frames have tracks of their own, which can be folded.
+    for holds_frames in (False, True):
+        for number, rows in enumerate(threads, 1):
+            if len(own := rows[is_frame[rows] == holds_frames]):
+                thread_title = f"Host thread {number}"
+                title = f"Python frames of host thread {number}" if holds_frames else thread_title
+                layout.add_track(
+                    host, own, Track("thread", title, 0, 0, frames_of=thread_title if holds_frames else None)
+                )
 
 
 def _link(work: SpanArray, calls: SpanArray, timeline: Timeline) -> None:
@@ -122,7 +135,9 @@ def _work_styles(timeline: Timeline, is_analysed: bool) -> Ints:
     return np.select([gpu.work == work for work in styles], [CODES[key] for key in styles.values()], kind)
 
 
-def _work_details(gpu: GpuWork, details: Strings) -> Ints:
+def _work_details(timeline: Timeline, is_analysed: bool, details: Strings) -> Ints:
+    gpu = timeline.gpu
+    places = {"operator": timeline.sites.operator, "module": timeline.sites.module} if is_analysed else {}
     facts = {
         "grid": (gpu.grid_x, gpu.grid_y, gpu.grid_z),
         "block": (gpu.block_x, gpu.block_y, gpu.block_z),
@@ -133,9 +148,15 @@ def _work_details(gpu: GpuWork, details: Strings) -> Ints:
 
     def describe(row: int) -> str:
         found = {key: [int(column[row]) for column in columns] for key, columns in facts.items()}
-        return json.dumps({key: each if each[1:] else each[0] for key, each in found.items() if ABSENT not in each})
+        mark = " (inferred)" if places and timeline.sites.is_inferred[row] else ""
+        place = {
+            key: name + mark for key, codes in places.items() if (name := operator_name(timeline.strings[codes[row]]))
+        }
+        return json.dumps(
+            place | {key: each if each[1:] else each[0] for key, each in found.items() if ABSENT not in each}
+        )
 
-    firsts, each = distinct(*(column for columns in facts.values() for column in columns))
+    firsts, each = distinct(*(column for columns in facts.values() for column in columns), *places.values())
     return np.array(details.codes(map(describe, firsts.tolist())))[each]
 
 

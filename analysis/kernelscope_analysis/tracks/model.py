@@ -42,6 +42,7 @@ class Track(Struct):
     rows: int
     device: int = 0
     stream: int = 0
+    frames_of: str | None = None  # the title of the thread whose Python frames it holds. Such tracks come last
 
 
 class Highlight(Struct):

@@ -71,6 +71,7 @@ def _rows(rank: StoredRank, ids: Iterator[int]) -> tuple[dict[int, _Row], list[s
     """Assign threads to rows. A thread's events must nest, so each row of a stream gets a thread of its own."""
     rows: dict[int, _Row] = {}
     metadata: list[dict[str, Any]] = []
+    tids: dict[int | str, int] = {}
     pids = {"thread": next(ids), "stream": next(ids)}
     for role, title in (("thread", "host"), ("stream", "GPU")):
         name = f"Rank {rank.process.rank} {title}"
@@ -78,13 +79,14 @@ def _rows(rank: StoredRank, ids: Iterator[int]) -> tuple[dict[int, _Row], list[s
     for track in rank.outline.tracks:
         if track.role not in pids:
             continue
-        pid, tid, is_stream = pids[track.role], 0, track.role == "stream"
+        pid, is_stream, title = pids[track.role], track.role == "stream", track.frames_of or track.title
         for lane in range(track.rows):
-            if is_stream or not lane:
-                tid, title = next(ids), f"{track.title} ({lane + 1})" if lane else track.title
-                metadata.append({"name": "thread_name", "pid": pid, "tid": tid, "args": {"name": title}})
+            thread = track.first_row + lane if is_stream else title
+            if thread not in tids:
+                tids[thread], name = next(ids), f"{title} ({lane + 1})" if lane else title
+                metadata.append({"name": "thread_name", "pid": pid, "tid": tids[thread], "args": {"name": name}})
             arguments = f'"device":{track.device},"stream":{track.stream}' if is_stream else ""
-            rows[track.first_row + lane] = _Row(f'"pid":{pid},"tid":{tid}', arguments)
+            rows[track.first_row + lane] = _Row(f'"pid":{pid},"tid":{tids[thread]}', arguments)
     return rows, [json.dumps({"ph": "M", **each}) for each in metadata]
 
 

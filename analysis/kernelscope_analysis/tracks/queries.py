@@ -1,6 +1,7 @@
 """Answer the viewer's queries about a stored rank. Each reads only the blocks that it needs."""
 
 import json
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -14,6 +15,7 @@ from kernelscope_analysis.tracks.store import StoredRank
 
 MAX_PIXELS, MAX_ROWS = 4096, 64
 MAX_LABEL_LENGTH = 120
+_IS_SHORTENED = re.compile(r"<|Cijk|^_Z")
 
 Place = tuple[int, int]  # an event's start and row
 
@@ -76,14 +78,16 @@ def event_at(rank: StoredRank, row: int, time: int) -> TimelineEvent | None:
     return None if span is None else _linked(rank, span)
 
 
-def search(rank: StoredRank, text: str, time: int, row: int, backwards: bool = False) -> SearchResult:
-    """Find the next event whose name holds the text, in any case. The search wraps around at the end."""
-    texts, wanted = rank.texts, text.casefold()
-    # The short name of a template or of a Tensile kernel has words that the whole one lacks.
-    codes = {
+def search(
+    rank: StoredRank, text: str, time: int, row: int, backwards: bool = False, is_exact: bool = False
+) -> SearchResult:
+    """Find the next event whose name holds the text in any case, or is that text. It wraps around at the end."""
+    texts, wanted = rank.texts, text.casefold().removesuffix("…")
+    # The short name of a template, or of a mangled or Tensile kernel, has words that the whole one lacks.
+    codes = {code for code, name in enumerate(texts.names) if is_exact and name == text} or {
         code
         for code, name in enumerate(texts.names)
-        if wanted in name.casefold() or (("<" in name or "Cijk" in name) and wanted in short_name(name).casefold())
+        if wanted in name.casefold() or (_IS_SHORTENED.search(name) and wanted in short_name(name).casefold())
     }
     span = _next(rank, codes, (time, row), backwards)
     if span is None:

@@ -94,15 +94,13 @@ def _figures(report: Report, step: Step) -> RenderableType:
     grid.add_row("Real step", _text(f"{duration(step.real_ms)}{spread}. {bound}. {step.real_note}"))
     grid.add_row(
         "Profiled step",
-        _text(f"{duration(step.profiled_ms)}, replayed within {abs(step.replay_error):.1%}. {step.note}"),
+        _text(f"{duration(step.profiled_ms)}. {step.note}"),
     )
     if launch := report.launch:
         grid.add_row(
             "Launches",
             f"{plural(launch.kernels_per_step, 'kernel')} per step, "
-            f"of {duration(launch.average_kernel_ns / 1e6)} on average. "
-            f"TKLQT {duration(launch.tklqt_ns / 1e6)}: {duration(launch.launch_delay_ns / 1e6)} of launch delay and "
-            f"{duration(launch.queue_wait_ns / 1e6)} in the queue.",
+            f"of {duration(launch.average_kernel_ns / 1e6)} on average.",
         )
     if report.ranks:
         caveats = report.ranks.caveats if len(report.ranks.ranks) > 1 else []  # the summary of one rank holds its own

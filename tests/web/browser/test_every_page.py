@@ -52,7 +52,7 @@ def test_each_tab_of_a_report(tab, run_of):
         if each.applies(storage.read_report(run)):
             tab.page.locator(f"#tab-{each.slug}").click()
             tab.page.wait_for_selector(f"#tab-{each.slug}[aria-current]")
-            tab.audit_as_it_is("#details")
+            tab.audit_as_it_is("#view")
 
 
 def test_counters_and_ranks(tab, run_of, tmp_path):

@@ -3,7 +3,7 @@ from playwright.sync_api import expect
 
 def test_hovering_and_zooming_break_no_policy(tab, analyzed_run):
     page = tab.page
-    page.goto(analyzed_run().get_absolute_url())
+    page.goto(f"{analyzed_run().get_absolute_url()}?tab=roofline")
     page.locator(".chart").scroll_into_view_if_needed()
     page.locator(".scatterlayer .point").first.hover(force=True)
     expect(page.locator(".hovertext tspan[style]").first).to_have_css("font-weight", "700")
@@ -19,14 +19,14 @@ def test_hovering_and_zooming_break_no_policy(tab, analyzed_run):
 
 def test_a_chart_that_cannot_load_says_so(tab, analyzed_run):
     tab.page.route("**/plotly.min.js", lambda route: route.abort())
-    tab.page.goto(analyzed_run().get_absolute_url())
+    tab.page.goto(f"{analyzed_run().get_absolute_url()}?tab=roofline")
     expect(tab.page.locator(".chart.failed")).to_be_visible()
     assert "Failed to load resource" in tab.problems.pop()
 
 
 def test_typing_faster_than_the_server_answers_ends_on_the_last_word(tab, analyzed_run):
     page, held = tab.page, []
-    page.goto(analyzed_run().get_absolute_url())
+    page.goto(f"{analyzed_run().get_absolute_url()}?tab=hotspots")
     page.route("**/parts/hotspots/*", lambda route: held.append(route), times=1)
     with page.expect_request("**/parts/hotspots/*"):
         page.get_by_role("searchbox").fill("no such kernel")

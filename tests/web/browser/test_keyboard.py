@@ -63,14 +63,23 @@ def test_a_report_from_top_to_bottom(tab, analyzed_run):
     tab_to(page, page.locator(".term").first)
     expect(page.locator("body > .tooltip")).to_be_visible()
 
+    page.locator("#tab-overview").focus()
+    tab_to(page, page.locator("#tab-findings"))
+    press("Enter")
+    expect(page.locator("#tab-findings[aria-current]")).to_be_focused()
     tab_to(page, page.get_by_role("checkbox").first)
     press("Space")
     expect(page.locator("output")).to_contain_text("New step")
 
+    page.locator("#tab-overview").focus()
+    tab_to(page, page.locator("#tab-hotspots"))
+    press("Enter")
+    expect(page.locator("#tab-hotspots[aria-current]")).to_be_focused()
     tab_to(page, page.locator("#sort-calls"))
     press("Enter")
     expect(page.locator("th[aria-sort=descending] a")).to_be_focused()
 
+    page.locator("#tab-overview").focus()
     tab_to(page, page.locator("#tab-timeline"))
     press("Enter")
     expect(page.locator("#tab-timeline[aria-current]")).to_be_focused()
@@ -79,7 +88,7 @@ def test_a_report_from_top_to_bottom(tab, analyzed_run):
     tab_to(page, timeline)
     press("ArrowRight")
     expect(page.locator(".timeline-event")).to_be_visible()
-    tab.audit_as_it_is("#details")
+    tab.audit_as_it_is("#view")
     tab_to(page, page.get_by_role("link", name="Download for Perfetto"))
 
     page.reload()

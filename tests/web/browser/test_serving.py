@@ -11,6 +11,7 @@ def test_a_kind_of_step_stays_chosen_in_its_hotspots_and_tabs(tab, run_of, tmp_p
 
     page.get_by_label("Kinds of step").get_by_role("link", name="Mixed").first.click()
     page.get_by_role("link", name="Steps", exact=True).click()
-    expect(page.locator("#details")).to_contain_text("1 mixed step of 4,104 tokens")
+    expect(page.locator("#view")).to_contain_text("1 mixed step of 4,104 tokens")
     page.reload()
+    page.locator("#tab-overview").click()
     expect(page.locator(".headline")).to_contain_text("A mixed step takes")

@@ -181,7 +181,7 @@ def test_in_a_browser_a_model_waits_fails_is_mended_and_ends_on_its_report(brows
     page.keyboard.press("Control+Enter")
     expect(page.locator("#log")).to_contain_text("== Taking the timeline\n<b>mended</b>")
     (team.processes.folder / "shelf/go").touch()
-    expect(page.get_by_role("heading", name="Hotspots")).to_be_visible()
+    expect(page.get_by_label("Top hotspots")).to_be_visible()
     assert problems == []
 
 

@@ -19,7 +19,7 @@ PIXELS = """work => {
 def test_a_finding_leads_into_the_timeline_which_answers_mouse_and_keys(page, server):  # noqa: F811
     run = server.upload(RECORDINGS / "cases/layer_syncs/before.pt.trace.json.gz")
     server.report(run)
-    page.goto(run)
+    page.goto(f"{run}?tab=findings")
     page.locator("#finding-host_sync").get_by_role("link", name="Show in the timeline").click()
     timeline, chosen = page.locator("run-timeline"), page.locator(".timeline-event")
     expect(timeline.get_by_label("Highlight")).to_have_value("host_sync")

@@ -94,13 +94,13 @@ def test_the_api_downloads_the_trace(api_client, analyzed_run):
 
 def test_a_run_without_a_timeline_says_so_and_offers_none(member, api_client, analyzed_run, queue_run):
     counters, older = analyzed_run(KERNEL_COUNTERS, path="raw.csv.xz"), analyzed_run()
-    assert "Show in the timeline" in member.get(older.get_absolute_url()).text
+    assert "Show in the timeline" in tab(member, older, "findings")
     default_storage.delete(f"{older.results_folder}/timeline.json")
     timelines._processes.cache_clear()
     assert "tab-timeline" not in tab(member, counters, "timeline")
     assert "No timeline was stored" in tab(member, older, "timeline")
     for run in (counters, older, queue_run()):
-        page = member.get(run.get_absolute_url()).text
+        page = member.get(run.get_absolute_url(), {"tab": "findings"}).text
         assert "Show in the timeline" not in page
         assert "Perfetto" not in page
         assert member.get(run.url("timeline_outline")).status_code == 404

@@ -14,7 +14,7 @@ from tests.web.trials.helpers import BUTTONS_FIX, CAUSE, answer, trial, words
 
 
 def page(client, run):
-    return words(client.get(run.get_absolute_url()))
+    return words(client.get(run.get_absolute_url(), {"tab": "findings"}))
 
 
 def test_a_trial_comes_back_on_the_card_with_the_fixed_runs_report(member, run, worker, finish):
@@ -65,7 +65,7 @@ def test_only_who_may_submit_is_offered_a_trial_and_only_of_a_submitted_model(me
 
 def test_a_share_link_shows_neither_trials_nor_the_record(member, run, tried):
     tried(2.0)
-    link = run.share_links.create().get_absolute_url()
+    link = f"{run.share_links.create().get_absolute_url()}?tab=findings"
     for client in (member, Client()):
         assert not any(text in words(client.get(link)) for text in ("Try again", "record:", "outputs match"))
 

@@ -41,13 +41,13 @@ def stops(project: Project) -> list[TourStop]:
         TourStop(
             "Zoom into the timeline",
             "A training step, from its Python calls to the kernels that they launch.",
-            page(TRAINING, place="?tab=timeline#details"),
+            page(TRAINING, place="?tab=timeline"),
         ),
         TourStop("Serve a language model", "Prefill and decode apart, and the time per token.", page(SERVING)),
         TourStop(
             "Look inside kernels",
             "Hardware counters, turned into a cause and a source line for each.",
-            page(COUNTERS, place="?tab=counters#details"),
+            page(COUNTERS, place="?tab=counters"),
         ),
         TourStop(
             "Find out why memory ran out",

@@ -47,6 +47,8 @@ def searched_text(spot: Hotspot) -> str:
 class HotspotTable:
     """An unknown value in the query falls back to the default, so that old links keep working."""
 
+    PARAMETERS = ("group", "kind", "q", "sort", "rows")
+
     def __init__(self, report: Report, query: Mapping[str, object]) -> None:
         self._kernels = {spot.id: spot for spot in report.hotspots}
         self.groupings: dict[str, list[Hotspot]] = {"kernel": report.hotspots}

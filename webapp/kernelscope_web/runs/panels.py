@@ -30,6 +30,7 @@ class Tab(NamedTuple):
     title: str
     context: Callable[[Run, Report], Context]
     applies: Callable[[Report], object] = lambda report: True
+    is_one_card: bool = True  # or else its template has cards of its own
 
     @property
     def template(self) -> str:
@@ -45,23 +46,12 @@ class Section(NamedTuple):
         return f"runs/kernel/{self.slug}.html"
 
 
-def opening_tab(report: Report) -> str:
-    """Return the slug of a tab that has something to show."""
-    if report.leads_with_memory:
-        return "memory"
-    if report.modelled_share:
-        return "roofline"
-    if any(spot.counters for spot in report.hotspots):
-        return "counters"
-    return "steps" if report.step else "input"
-
-
 def kernel_sections(report: Report, spot: Hotspot) -> list[tuple[Section, Context]]:
     return [(section, panel) for section in KERNEL_SECTIONS if (panel := section.context(report, spot))]
 
 
-def _is_of_a_gpu(report: Report) -> bool:
-    return not report.hardware.is_cpu
+def _no_context(run: Run, report: Report) -> Context:
+    return {}
 
 
 def _missing(report: Report, *keys: str) -> Context:
@@ -75,7 +65,7 @@ def _roofline_tab(run: Run, report: Report) -> Context:
 
 
 def _launch_queue_tab(run: Run, report: Report) -> Context:
-    return {"figure": report.launch and timing.queue_depth(report.launch), **_missing(report, "launches")}
+    return {"figure": report.launch and timing.queue_depth(report.launch)}
 
 
 def _steps_tab(run: Run, report: Report) -> Context:
@@ -114,7 +104,8 @@ def _ranks_tab(run: Run, report: Report) -> Context:
 
 
 def _input_tab(run: Run, report: Report) -> Context:
-    return {"missing": report.missing}
+    lacks_counters = any(gap.key == "counters" for gap in report.missing)
+    return {"missing": [gap for gap in report.missing if gap.key != "counters"], "lacks_counters": lacks_counters}
 
 
 def _gauges_section(report: Report, spot: Hotspot) -> Context | None:
@@ -178,12 +169,15 @@ def _unknowns_section(report: Report, spot: Hotspot) -> Context | None:
 
 
 TABS = [
-    Tab("roofline", "Roofline", _roofline_tab, lambda report: report.step and _is_of_a_gpu(report)),
-    Tab("launch-queue", "Launch queue", _launch_queue_tab, lambda report: report.step and _is_of_a_gpu(report)),
-    Tab("timeline", "Timeline", _timeline_tab, lambda report: report.step),
+    Tab("overview", "Overview", _no_context, is_one_card=False),
+    Tab("findings", "Findings", _no_context, lambda report: report.step or all_findings(report), is_one_card=False),
+    Tab("hotspots", "Hotspots", _no_context, lambda report: report.hotspots, is_one_card=False),
+    Tab("timeline", "Timeline", _timeline_tab, lambda report: report.step, is_one_card=False),
+    Tab("roofline", "Roofline", _roofline_tab, lambda report: report.modelled_share),
     Tab("steps", "Steps", _steps_tab, lambda report: report.step),
-    Tab("counters", "Counters", _counters_tab, lambda report: report.hotspots and _is_of_a_gpu(report)),
-    Tab("memory", "Memory", _memory_tab, _is_of_a_gpu),
+    Tab("launch-queue", "Launch queue", _launch_queue_tab, lambda report: report.launch),
+    Tab("counters", "Counters", _counters_tab, lambda report: any(spot.counters for spot in report.hotspots)),
+    Tab("memory", "Memory", _memory_tab, lambda report: report.memory),
     Tab("ranks", "Ranks", _ranks_tab, lambda report: report.ranks),
     Tab("input", "Input", _input_tab),
 ]

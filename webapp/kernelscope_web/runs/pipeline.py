@@ -1,6 +1,7 @@
 """This job turns a run's upload into its report."""
 
 import logging
+from itertools import chain
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -8,6 +9,7 @@ from typing import Any
 from django.utils import timezone
 
 from kernelscope_analysis import Analysis, InputError, Options, Report, analyze
+from kernelscope_analysis.task_export import exportable_kernels
 from kernelscope_web.common import logs, outages
 from kernelscope_web.jobs.attempts import JobAttempt, JobError, LeaseLostError
 from kernelscope_web.runs import storage
@@ -54,8 +56,19 @@ def _analyze_into(folder: str, run: Run, attempt: JobAttempt) -> Analysis:
                 raise error.__cause__ from None
             raise JobError(str(error)) from error
         attempt.report_progress("Saving the report", 1)
+        _mark_tasks(analysis)
         storage.save_results(folder, Path(outputs), analysis.save(Path(outputs)))
     return analysis
+
+
+def _mark_tasks(analysis: Analysis) -> None:
+    """Note which kernels can be exported as tasks, so that a page offers only those without reading the tables."""
+    report = analysis.report
+    rank = report.ranks and report.ranks.analysed_rank
+    profile = max(analysis.profiles, key=lambda each: (each.rank == rank, len(each.gpu)), default=None)
+    names = exportable_kernels(profile) if profile else set()
+    for spot in chain(report.hotspots, *(kind.details.hotspots for kind in report.step_kinds)):
+        spot.has_task = spot.name in names
 
 
 def _summary(report: Report) -> dict[str, Any]:

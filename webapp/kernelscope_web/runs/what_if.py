@@ -6,6 +6,7 @@ from kernelscope_web.runs import storage
 from kernelscope_web.runs.models import Run
 from kernelscope_web.ui.forms import ListField
 
+MAX_KERNEL_ROWS = 20  # each lists every kernel of the run
 _OUT_OF_RANGE = "A kernel can be 0.01 to 1,000 times as fast."
 
 
@@ -30,6 +31,16 @@ class WhatIfForm(forms.Form):
         chosen = list(filter(None, self.cleaned_data.get("kernel", [])))
         if len(set(chosen)) < len(chosen):
             raise forms.ValidationError("Choose each kernel once.")
+
+    @property
+    def causes(self) -> list[str]:
+        return self["cause"].value() or []
+
+    @property
+    def kernel_rows(self) -> list[tuple[str, str]]:
+        """Return the pairs as they were entered, or one that is still to fill in."""
+        pairs = zip(self["kernel"].value() or [], self["times"].value() or [], strict=False)
+        return [(kernel, times) for kernel, times in pairs if kernel][:MAX_KERNEL_ROWS] or [("", "2")]
 
     def predict(self, run: Run) -> WhatIf | None:
         """Return the prediction, or None if nothing is changed or the form has errors."""

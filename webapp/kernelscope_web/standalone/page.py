@@ -12,7 +12,7 @@ from django.template import Context, Engine
 from kernelscope_analysis.report import Report
 from kernelscope_web.common import environment
 from kernelscope_web.runs.hotspot_table import FIRST_ROWS, HotspotTable, searched_text
-from kernelscope_web.runs.panels import TABS, kernel_sections, opening_tab
+from kernelscope_web.runs.panels import TABS, kernel_sections
 
 DETAILED_KERNELS = 500  # the rest get only their summary, since each section's chart adds some kilobytes
 NEED_A_SERVER = {"timeline"}
@@ -49,7 +49,6 @@ def render(report: Report, inputs: Sequence[str]) -> str:
         "tabs": [
             (tab, tab.context(run, report)) for tab in TABS if tab.applies(report) and tab.slug not in NEED_A_SERVER
         ],
-        "opening_tab": opening_tab(report),
         "kernels": [
             (spot, kernel_sections(report, spot) if rank < DETAILED_KERNELS else None)
             for rank, spot in enumerate(report.hotspots)

@@ -49,6 +49,7 @@ def url(name: str, *arguments: object) -> str:
 
 @register.simple_tag(name="htmx_script")
 @register.simple_tag(name="plotly_map_styles_id")
+@register.simple_tag(name="optimize_button")
 @register.simple_tag(name="trial_card")
 def left_out(*arguments: object) -> str:
     return ""

@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from kernelscope_web.runs.models import Run
 
 register = template.Library()
+MIN_SHOWN_GAIN = 1.005  # less is shown as 1.00×
 
 
 @register.simple_tag
@@ -30,6 +31,21 @@ register.filter(time_by_tokens)
 @register.filter
 def all_findings(report: Report) -> list[Finding]:
     return [*report.findings, *report.options, *report.minor_findings]
+
+
+@register.filter
+def why_no_gain(report: Report) -> str:
+    """Explain a column of speedups that are all 1.00×."""
+
+    def is_flat(gains: list[float | None]) -> bool:
+        return 0 < max(filter(None, gains), default=0) < MIN_SHOWN_GAIN
+
+    if report.step and is_flat([spot.gain_if_free for spot in report.hotspots]):
+        waits_for = {"host": "the host", "communication": "communication"}.get(report.step.bound, "something else")
+        return f"Every speedup is 1.00× because the step waits for {waits_for}, so no faster kernel shortens it."
+    if is_flat([spot.gain_at_roof for spot in report.hotspots]):
+        return "No kernel gains at its roofline: each is near it already, or is not what the step waits for."
+    return ""
 
 
 @register.filter

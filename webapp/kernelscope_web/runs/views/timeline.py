@@ -1,4 +1,5 @@
 from collections.abc import Callable
+from typing import Any
 from uuid import UUID
 
 import msgspec
@@ -8,7 +9,8 @@ from django.utils.text import slugify
 from django.views.decorators.gzip import gzip_page
 
 from kernelscope_analysis.tracks import perfetto, queries
-from kernelscope_web.runs.access import get_run
+from kernelscope_analysis.tracks.store import StoredRank
+from kernelscope_web.runs.access import get_report, get_run
 from kernelscope_web.runs.models import Run
 from kernelscope_web.runs.timeline_forms import EventForm, RankForm, SearchForm, WindowForm
 from kernelscope_web.runs.timelines import open_rank, processes_of
@@ -28,7 +30,12 @@ def event(request: HttpRequest, run_id: UUID) -> HttpResponse:
 
 
 def search(request: HttpRequest, run_id: UUID) -> HttpResponse:
-    return _answer(request, run_id, SearchForm, queries.search)
+    def find(rank: StoredRank, text: str, **place: Any) -> queries.SearchResult:
+        """A hotspot's name may be cut or numbered, so that it is part of no kernel's own."""
+        kernel = next((spot.name for spot in get_report(request, run_id)[1].hotspots if spot.short_name == text), None)
+        return queries.search(rank, kernel or text, is_exact=bool(kernel), **place)
+
+    return _answer(request, run_id, SearchForm, find)
 
 
 def download(request: HttpRequest, run_id: UUID) -> StreamingHttpResponse:

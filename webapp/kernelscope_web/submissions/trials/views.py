@@ -38,7 +38,7 @@ def try_it(request: HttpRequest, run_id: UUID, cause: str) -> HttpResponse:
         raise Http404(error.message) from error
     if request.headers.get("HX-Request"):
         return render(request, "trials/_card.html", Cards(request, run).of(finding))
-    return redirect(f"{run.get_absolute_url()}#finding-{cause}")
+    return redirect(f"{run.get_absolute_url()}?tab=findings#finding-{cause}")
 
 
 def optimize(request: HttpRequest, run_id: UUID) -> HttpResponse:

@@ -43,7 +43,7 @@ export function draw(canvas, view, rows, theme, { selected, isHighlighting }) {
     for (const time of [step.start, step.start + step.duration]) box(pen, theme["line-strong"], Math.round(view.x(time)), 0, 1, view.height);
   }
   pen.font = `600 11px ${theme.font}`;
-  for (const track of view.outline.tracks.slice(1)) {
+  for (const track of view.tracks.slice(1)) {
     box(pen, theme.line, 0, view.y(track.first_row) - 21, view.width, 1);
     pen.fillStyle = theme.muted;
     pen.fillText(track.title, 6, view.y(track.first_row) - 9);
@@ -52,7 +52,7 @@ export function draw(canvas, view, rows, theme, { selected, isHighlighting }) {
   pen.font = `11px ${theme.font}`;
   const seen = new Set();
   for (const [row, spans] of rows) {
-    if (view.y(row) < 0 || view.y(row) > view.height) continue;
+    if (!(row in view.tops) || view.y(row) < 0 || view.y(row) > view.height) continue;
     for (const span of spans) {
       if (span.start > view.end || span.start + span.duration < view.start) continue;
       drawSpan(pen, view, theme, span, isHighlighting && !span.marked && row > 0);

@@ -8,6 +8,13 @@ import * as words from "./words.js";
 const REACH_PX = 3; // how near a thin event the pointer must be
 const READABLE_PX = 6;
 
+function remember(name, value) {
+  const address = new URL(location.href);
+  if (value) address.searchParams.set(name, value);
+  else address.searchParams.delete(name);
+  history.replaceState(history.state, "", address);
+}
+
 class RunTimeline extends HTMLElement {
   #asked = 0; // only the latest request to select counts
   #isDue = false;
@@ -28,8 +35,15 @@ class RunTimeline extends HTMLElement {
     on(this.frame, "keydown", (event) => this.press(event));
     // Another rank may be chosen before the first one has loaded.
     this.field("process").addEventListener("change", () => this.open(""), { signal: this.stop.signal });
-    on(this.field("highlight"), "change", () => this.showHighlight());
-    on(this.field("text"), "input", () => this.say(""));
+    on(this.field("highlight"), "change", () => {
+      remember("highlight", this.field("highlight").value);
+      this.showHighlight();
+    });
+    on(this.field("frames"), "change", () => this.showFrames());
+    on(this.field("text"), "input", () => {
+      remember("find", "");
+      this.say("");
+    });
     on(this, "submit", () => this.find(false));
     this.addEventListener("submit", (event) => event.preventDefault());
     on(this, "click", ({ target: { dataset } }) => {
@@ -44,7 +58,7 @@ class RunTimeline extends HTMLElement {
       hover: (pointer) => this.view && this.hover(pointer),
       click: (pointer) => this.view && this.choose(this.spanAt(pointer)),
     });
-    this.open(this.dataset.highlight);
+    this.open(this.dataset.highlight).then(() => this.view && this.find(false));
   }
 
   disconnectedCallback() {
@@ -72,11 +86,18 @@ class RunTimeline extends HTMLElement {
     choices.replaceChildren(choices[0], ...outline.highlights.map(({ key, title }) => new Option(title, key, false, key === highlight)));
     choices.disabled = !outline.highlights.length;
     this.part("coverage").textContent = words.coverage(outline);
-    this.canvas.parentElement.style.height = `${this.view.fullHeight}px`;
+    this.part("frames").hidden = !outline.tracks.some((track) => track.frames_of);
+    this.showFrames();
     this.select(null);
     this.retheme();
     this.showHighlight();
-    if (highlight) this.closest("section").scrollIntoView();
+  }
+
+  showFrames() {
+    this.view.showFrames(this.field("frames").checked);
+    this.canvas.parentElement.style.height = `${this.view.fullHeight}px`;
+    if (this.selected && !(this.selected.row in this.view.tops)) this.select(null);
+    this.update();
   }
 
   retheme() {
@@ -176,13 +197,16 @@ class RunTimeline extends HTMLElement {
 
   async find(backwards) {
     const [{ view, selected }, text, asked] = [this, this.field("text").value.trim(), ++this.#asked];
+    remember("find", text);
     if (!text) return;
     const from = selected ? { time: selected.start, row: selected.row } : { time: Math.round(backwards ? view.end : view.start), row: 0 };
     const found = await this.reported(this.source.ask("search", { text, backwards, ...from }));
     if (!found || asked !== this.#asked) return;
     this.say(`${found.matches ? found.matches.toLocaleString("en") : "No"} match${found.matches === 1 ? "" : "es"}`);
     if (!found.event) return;
-    const { start, duration } = found.event;
+    const { row, start, duration } = found.event;
+    this.field("frames").checked ||= !(row in view.tops);
+    this.showFrames();
     if ((duration / view.length) * view.width < READABLE_PX) view.show(start, start + duration, 10);
     this.select(found.event);
   }

@@ -11,15 +11,21 @@ export class View {
 
   constructor(outline) {
     this.outline = outline;
+    this.showFrames(false);
+    this.show(...outline.opening, 0.02);
+  }
+
+  // Python's frames are the last tracks, so folding them moves no other row.
+  showFrames(areShown) {
+    this.tracks = this.outline.tracks.filter((track) => areShown || !track.frames_of);
     this.tops = [];
     let top = AXIS_PX + 3;
-    for (const track of outline.tracks) {
+    for (const track of this.tracks) {
       if (track.role !== "steps") top += TITLE_PX;
       for (let row = 0; row < track.rows; row++, top += ROW_PX) this.tops.push(top);
       top += 4;
     }
     this.fullHeight = top + 2;
-    this.show(...outline.opening, 0.02);
   }
 
   get length() {

@@ -2,6 +2,7 @@
 import { duration, moment } from "./view.js";
 
 const TERMS = {
+  operator: "Operator", module: "Module",
   "Input Dims": "Input shapes", "Input type": "Input types", grid: "Grid (blocks)", block: "Block (threads)",
   "registers per thread": "Registers per thread", "shared memory": "Shared memory (bytes)", bytes: "Bytes",
 };
@@ -32,22 +33,22 @@ export function describe(event, view, follow) {
   const style = view.outline.styles[event.style];
   const facts = [
     ["Duration", duration(event.duration)],
+    ...Object.entries(event.details).map(([key, value]) => [TERMS[key] ?? key, plain(value)]),
     ["Start", moment(event.start, Math.min(Math.max(event.start, 1), 1000))],
     ["Track", view.trackOf(event.row).title],
-    ...Object.entries(event.details).map(([key, value]) => [TERMS[key] ?? key, plain(value)]),
     ...(event.highlights.length ? [["Part of", event.highlights.join("; ")]] : []),
   ];
   const parts = [
     make("p", {}, swatch(style), make("b", {}, event.label), make("span", { className: "muted" }, style.label === event.label ? "" : ` · ${style.label}`)),
-    ...(event.name === event.label ? [] : [make("p", { className: "mono muted", tabIndex: 0 }, event.name)]),
     make("dl", {}, ...facts.map(([term, value]) => make("div", {}, make("dt", {}, term), make("dd", {}, value)))),
   ];
-  if (!event.link) return parts;
+  const name = event.name === event.label ? [] : [make("p", { className: "mono muted", tabIndex: 0 }, event.name)];
+  if (!event.link) return [...parts, ...name];
   const { label, start, row } = event.link;
   const apart = duration(Math.abs(start - event.start));
   const when = start < event.start ? "earlier" : "later";
   const text = row > event.row ? `Launched by ${label}, ${apart} ${when}` : `Launches ${label}, which starts ${apart} ${when}`;
-  return [...parts, make("button", { className: "button", type: "button", onclick: follow }, text)];
+  return [...parts, make("button", { className: "button", type: "button", onclick: follow }, text), ...name];
 }
 
 function plain(value) {

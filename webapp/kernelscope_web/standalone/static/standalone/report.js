@@ -18,54 +18,62 @@ async function swap(place, source) {
   for (const name of ["htmx:afterSwap", "htmx:afterSettle"]) place.dispatchEvent(new Event(name, { bubbles: true }));
 }
 
-function showTab(slug) {
+let shownTab;
+async function showTab(slug) {
+  if (slug === shownTab) return;
+  shownTab = slug;
   for (const tab of document.querySelectorAll(".tabs a")) tab.ariaCurrent = tab.id === `tab-${slug}` ? "true" : null;
-  return swap(byId("panel"), byId(`panel-${slug}`) ?? byId(`panel-${byId("panel").dataset.opening}`));
+  await swap(byId("panel"), byId(`panel-${slug}`));
+  if (slug !== "hotspots") return;
+  for (const name of FILTERS) byId("hotspot-filters").elements[name].value = chosen[name];
+  showTable();
 }
 
 document.addEventListener("click", (event) => {
   const link = event.target.closest("a[href^='?tab=']");
   if (!link) return;
   event.preventDefault();
-  showTab(new URL(link.href).searchParams.get("tab"));
-  if (!link.closest(".tabs")) byId("details").scrollIntoView();
+  history.pushState(null, "", link.href);
+  followAddress();
 });
 
 const runTitle = document.title;
 let runScroll = 0;
 async function followAddress() {
-  const target = byId(location.hash.slice(1));
-  target?.closest("details")?.setAttribute("open", "");
-  const wasOnKernel = byId("run").hidden;
-  if (target?.matches("template.kernel")) {
+  const [wasOnKernel, kernel] = [byId("run").hidden, byId(location.hash.slice(1))];
+  if (kernel?.matches("template.kernel")) {
     if (!wasOnKernel) runScroll = scrollY;
     [byId("run").hidden, byId("kernel").hidden] = [true, false];
-    await swap(byId("kernel"), target);
+    await swap(byId("kernel"), kernel);
     document.title = `${byId("kernel").querySelector("h1").textContent} · ${runTitle}`;
     byId("kernel").focus({ preventScroll: true });
-    scrollTo(0, 0);
-  } else if (wasOnKernel && target?.id !== "main") {
-    [byId("run").hidden, byId("kernel").hidden, document.title] = [false, true, runTitle];
-    document.dispatchEvent(new Event("themechange")); // a chart that was drawn while hidden has no size
-    if (target?.matches(".finding")) target.scrollIntoView();
-    else scrollTo(0, location.hash === "#top" ? 0 : runScroll);
+    return scrollTo(0, 0);
   }
+  if (location.hash === "#main") return;
+  [byId("run").hidden, byId("kernel").hidden, document.title] = [false, true, runTitle];
+  const slug = new URLSearchParams(location.search).get("tab");
+  await showTab(byId(`panel-${slug}`) ? slug : "overview");
+  const target = byId(location.hash.slice(1));
+  target?.closest("details")?.setAttribute("open", "");
+  if (target?.matches(".finding")) target.scrollIntoView();
+  else if (wasOnKernel) scrollTo(0, location.hash === "#top" ? 0 : runScroll);
 }
 
 const { first, groups } = JSON.parse(byId("row-values").textContent);
-const filters = byId("hotspot-filters").elements;
+const FILTERS = ["q", "kind", "group"];
+const chosen = { q: "", kind: "", group: "kernel" };
 let sort = { key: null, sign: 0 };
 let showsAll = false;
 
 function showTable() {
-  const group = filters.group.value;
+  const group = chosen.group;
   const table = byId(`table-${group}`).content.cloneNode(true);
   const body = table.querySelector("tbody");
-  const words = filters.q.value.toLowerCase().split(/\s+/);
+  const words = chosen.q.toLowerCase().split(/\s+/);
   const { key, sign } = sort;
   const matches = groups[group]
     .map((values, index) => ({ ...values, row: body.rows[index] }))
-    .filter(({ kind, text }) => ["", kind].includes(filters.kind.value) && words.every((word) => text.includes(word)));
+    .filter(({ kind, text }) => ["", kind].includes(chosen.kind) && words.every((word) => text.includes(word)));
   if (sign) matches.sort((a, b) => (a[key] === null) - (b[key] === null) || sign * (a[key] - b[key]));
   const shown = showsAll ? matches : matches.slice(0, first);
   body.replaceChildren(...shown.map(({ row }) => row));
@@ -76,9 +84,12 @@ function showTable() {
   byId("hotspot-table").replaceChildren(table);
 }
 
-byId("hotspot-filters").addEventListener("input", showTable);
-byId("hotspot-filters").addEventListener("submit", (event) => event.preventDefault());
-byId("hotspots").addEventListener("click", (event) => {
+byId("panel").addEventListener("input", ({ target }) => {
+  chosen[target.name] = target.value;
+  showTable();
+});
+byId("panel").addEventListener("submit", (event) => event.preventDefault());
+byId("panel").addEventListener("click", (event) => {
   const link = event.target.closest("[data-sort], #show-all");
   if (!link) return;
   event.preventDefault();
@@ -90,7 +101,6 @@ byId("hotspots").addEventListener("click", (event) => {
   byId(link.id).focus();
 });
 
-addEventListener("hashchange", followAddress);
-showTable();
-showTab(new URLSearchParams(location.search).get("tab") ?? byId("panel").dataset.opening);
+addEventListener("popstate", followAddress);
+if (location.hash === "#main") location.hash = "";
 followAddress();

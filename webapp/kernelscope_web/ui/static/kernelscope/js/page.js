@@ -49,11 +49,6 @@ document.addEventListener("keydown", (event) => {
   menu.querySelector("summary").focus();
 });
 
-// A reload, the back button and a copied address all return to the open tab.
-document.addEventListener("htmx:beforeRequest", ({ target }) => {
-  if (target.matches(".tabs a")) history.replaceState(history.state, "", target.href);
-});
-
 // A double click would make a thing twice, or end on an error about the first click's work.
 const RESEND_AFTER_MS = 5000; // in case the user stopped the first request
 let sentAt = -Infinity;
