@@ -61,7 +61,8 @@ def describe_sums(
     describe_summed(hotspots, profiles, hardware)
     name_causes(hotspots, diagnoses, advice.findings)
     return {
-        **dict.fromkeys(("step", "launch", "modelled_share")),
+        **dict.fromkeys(("step", "launch")),
+        "modelled_share": sum((spot.share or 0) * spot.roof.modelled_share for spot in hotspots if spot.roof) or None,
         "headline": hardware.platform.translate(remarks.of_sums(totals, hotspots, advice)) if hotspots else "",
         "hotspots": hotspots,
         "groups": {},

@@ -6,12 +6,13 @@ from dataclasses import dataclass, field
 import msgspec
 import numpy as np
 
+from kernelscope_analysis.hardware import platform_of
 from kernelscope_analysis.kinds import kernel_kind
 from kernelscope_analysis.metrics.collectives import RankCollectives
 from kernelscope_analysis.metrics.grouping import distinct, groups
 from kernelscope_analysis.metrics.timeline import Timeline
 from kernelscope_analysis.names import operator_name
-from kernelscope_analysis.profile import ABSENT, GpuWork, Ints, RangeKind, Strings, Work, mapped
+from kernelscope_analysis.profile import ABSENT, Device, GpuWork, Ints, RangeKind, Strings, Work, mapped
 from kernelscope_analysis.tracks.lanes import lanes
 from kernelscope_analysis.tracks.model import SPAN, SpanArray, Track, ends
 from kernelscope_analysis.tracks.styles import CODES, STYLES
@@ -88,14 +89,15 @@ def _gaps(gpu: GpuWork) -> tuple[Ints, Ints]:
 def _add_tracks(layout: Layout, timeline: Timeline) -> None:
     profile, gpu = timeline.profile, timeline.gpu
     layout.add_track(layout.steps, np.arange(len(layout.steps)), Track("steps", "Steps", 0, 0))
-    idle = "Between operators" if profile.is_on_cpu else "GPU idle"
+    noun = platform_of(profile.devices.get(timeline.device, Device())).label("GPU")
+    idle = "Between operators" if profile.is_on_cpu else f"{noun} idle"
     layout.add_track(layout.gaps, np.arange(len(layout.gaps)), Track("idle", idle, 0, 0))
     # The timeline numbers the streams anew, in this same order.
     timed = np.flatnonzero(profile.gpu.start_ns != ABSENT)
     firsts = timed[distinct(profile.gpu.device[timed], profile.gpu.stream[timed])[0]]
     for rows, first in zip(groups(np.arange(len(gpu)), gpu.stream), firsts, strict=True):
         device, stream = max(int(profile.gpu.device[first]), 0), int(profile.gpu.stream[first])
-        title = "Operators" if profile.is_on_cpu else f"GPU {device}" + (f" stream {stream}" if stream >= 0 else "")
+        title = "Operators" if profile.is_on_cpu else f"{noun} {device}" + (f" stream {stream}" if stream >= 0 else "")
         layout.add_track(layout.work, rows, Track("stream", title, 0, 0, device, stream))
     thread = np.r_[profile.calls.thread, profile.ranges.thread]
     host = layout.spans[len(layout.spans) - len(thread) :]

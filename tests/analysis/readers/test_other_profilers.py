@@ -52,6 +52,7 @@ def test_a_recorded_proton_profile_has_its_roofline_and_scopes():
     assert (gemm.roof.tflops, gemm.roof.limit) == (pytest.approx(10 * 2 * 4096**3 / gemm.total_ns / 1e3), "compute")
     assert all(0.9 < spot.roof.of_roof < 1.1 for spot in (add, gemm))
     assert (gemm.callers[0].annotation, relu.roof) == ("step/matmul", None)
+    assert report.modelled_share == pytest.approx(1 - relu.share)
 
 
 def test_a_recorded_proton_trace_has_steps_and_scopes():
