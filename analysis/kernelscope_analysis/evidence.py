@@ -21,6 +21,7 @@ from kernelscope_analysis.replay.model import RealStep
 from kernelscope_analysis.replay.overhead import TimeScaleFit, estimate_scale, fit_scale
 from kernelscope_analysis.report import Hardware
 from kernelscope_analysis.report.serving import Kind
+from kernelscope_analysis.serving.engines import Engine
 from kernelscope_analysis.serving.steps import EngineSteps
 
 Result = TypeVar("Result")
@@ -37,6 +38,7 @@ class Evidence:
     fit: TimeScaleFit
     serving: EngineSteps | None = None
     kind: Kind | None = None  # where the steady steps are one kind of the engine's
+    unsplit_engine: Engine | None = None  # one that ran, although its steps were not found
 
     @classmethod
     def gather(cls, world: World, hardware: Hardware, roofline: RooflineModel, step_ms: float | None) -> "Evidence":
@@ -56,6 +58,10 @@ class Evidence:
     @property
     def graph(self) -> Graph:
         return self.real.graph
+
+    @property
+    def engine(self) -> Engine | None:
+        return self.serving.engine if self.serving else self.unsplit_engine
 
     @cached_property
     def scope(self) -> Mask:

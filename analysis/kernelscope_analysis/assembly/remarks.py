@@ -144,6 +144,8 @@ def caveats(evidence: Evidence, step: Step) -> list[str]:
         found.append(
             "The matrix work runs faster than this GPU's peak allows, so the peak is wrong. Enter the true one."
         )
+    if (engine := evidence.unsplit_engine) and engine.is_server:
+        found.append(f"{engine.name} ran, but its steps were not found, so no setting was checked. {engine.recording}")
     found += capture_caveats(timeline)
     if step.count == 1:
         found.append("With one step, warm-up cannot be told from steady work. Record a few steps for surer figures.")

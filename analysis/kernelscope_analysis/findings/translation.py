@@ -19,7 +19,8 @@ def propose(rules: Iterable[Rule], server_rules: Iterable[ServerRule], evidence:
     served, found = evidence.serving, list[Proposal | None]()
     if served and served.engine.is_server:
         found += [rule(evidence, served) for rule in server_rules if evidence.hardware.platform.holds(_cause(rule))]
-        rules = [rule for rule in rules if _cause(rule) in (served.engine.usual_causes or ())]
+    if evidence.engine and evidence.engine.is_server:
+        rules = [rule for rule in rules if _cause(rule) in (evidence.engine.usual_causes or ())]
     if framework := evidence.timeline.profile.framework:
         rules = [rule for rule in rules if _cause(rule) in REMEDIES[framework]]
     for rule in rules:

@@ -88,8 +88,8 @@ def is_training(timeline: Timeline) -> bool:
     return bool(timeline.named(_TRAINING_KERNEL.search).any())
 
 
-def recognise(timeline: Timeline) -> Engine | None:
-    """Return the engine that the surest evidence names. Libraries share kernels, so those count last."""
+def recognise(timeline: Timeline, by_kernels: bool = False) -> Engine | None:
+    """Return the engine that the ranges or frames name. Other programs borrow an engine's operators and kernels."""
     ranges, texts = timeline.profile.ranges, timeline.strings.texts
     clues = {
         "ranges": ranges.name[ranges.kind == RangeKind.ANNOTATION],
@@ -97,7 +97,8 @@ def recognise(timeline: Timeline) -> Engine | None:
         "operators": ranges.name[ranges.kind == RangeKind.OPERATOR],
         "kernels": timeline.gpu.name,
     }
-    for clue, codes in clues.items():
+    for clue in ("operators", "kernels") if by_kernels else ("ranges", "frames"):
+        codes = clues[clue]
         names = "\n".join(texts[code] for code in np.flatnonzero(np.bincount(codes[codes >= 0])).tolist())
         for engine in ENGINES:
             if (pattern := getattr(engine, clue)) and re.search(pattern, names, re.MULTILINE):

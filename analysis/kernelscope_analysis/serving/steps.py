@@ -76,13 +76,13 @@ class EngineSteps:
         return rows
 
 
-def find_engine_steps(timeline: Timeline, roofline: RooflineModel) -> EngineSteps | None:
-    engine = recognise(timeline)
+def find_engine_steps(timeline: Timeline, roofline: RooflineModel, engine: Engine | None) -> EngineSteps | None:
     marked = _by_ranges(timeline) if engine else None
     bounds = marked[0] if marked else cut_passes(timeline)
     if bounds is None:
         return None
-    engine = engine or (GENERATE if checks_stopping(timeline, bounds) else OWN_LOOP)
+    if not engine:
+        engine = GENERATE if checks_stopping(timeline, bounds) else recognise(timeline, by_kernels=True) or OWN_LOOP
     parts = find_parts(timeline, bounds)
     sizes = Sizes(timeline, roofline, bounds, parts)
     batches = marked[2] if marked else [Batch()] * (len(bounds) - 1)

@@ -17,7 +17,7 @@ from kernelscope_analysis.replay.model import RealStep
 from kernelscope_analysis.report import Hardware
 from kernelscope_analysis.report.serving import Kind
 from kernelscope_analysis.report.step import StepSource
-from kernelscope_analysis.serving.engines import is_training
+from kernelscope_analysis.serving.engines import is_training, recognise
 from kernelscope_analysis.serving.steps import KINDS, EngineSteps, find_engine_steps
 
 LIKE_FACTOR = 1.1  # between the sizes of a group's steps and its middle one
@@ -65,9 +65,11 @@ def gather(world: World, hardware: Hardware, step_ms: float | None) -> tuple[Evi
     """Return the evidence of the report's step: a marked step that holds others, or the kind that takes longest."""
     timeline = world.typical.timeline
     roofline = RooflineModel(timeline, hardware)
-    served = None if hardware.is_cpu or is_training(timeline) else find_engine_steps(timeline, roofline)
-    if served is None:
+    if hardware.is_cpu or is_training(timeline):
         return Evidence.gather(world, hardware, roofline, step_ms), None
+    engine = recognise(timeline)
+    if (served := find_engine_steps(timeline, roofline, engine)) is None:
+        return replace(Evidence.gather(world, hardware, roofline, step_ms), unsplit_engine=engine), None
     counted = served.is_whole & (served.kind != "")
     outer = _outer_steps(world.typical.steps, served, step_ms)
     is_warm = np.arange(len(served)) > 0 if outer is None else outer.steady_rows(len(timeline))[served.bounds[1:] - 1]

@@ -1,6 +1,7 @@
 """Telling a serving run's prefill, mixed and decode steps apart, and the figures that follow from them."""
 
 import json
+import lzma
 import sqlite3
 
 import pytest
@@ -9,6 +10,7 @@ from hypothesis import strategies as st
 
 from kernelscope_analysis import InputError, Report, analyze
 from tests.analysis.machine import Machine
+from tests.analysis.recorded import RECORDINGS
 from tests.analysis.serving.server import RANGES, Server, decodes
 
 SESSION = [(0, 300, 200), *decodes(2), (2, 1000), *decodes(3, 8)]
@@ -135,3 +137,21 @@ def test_any_mix_of_steps_is_counted_and_its_shares_add_up(tmp_path_factory, ste
     assert sum(kind.share for kind in report.step_kinds) == pytest.approx(1)
     gains = [finding.run_speedup for kind in report.step_kinds for finding in kind.details.findings]
     assert all(gain >= 1 for gain in gains)
+
+
+def test_generate_is_not_taken_for_the_engine_whose_kernels_it_borrows(tmp_path):
+    trace = lzma.decompress((RECORDINGS / "options/generate_gpu_only.pt.trace.json.xz").read_bytes())
+    assert b"silu_kernel" in trace
+    (tmp_path / "trace.json").write_bytes(trace.replace(b"silu_kernel", b"vllm::act_and_mul_kernel"))
+    assert "generate" in analyze(tmp_path / "trace.json").report.serving.engine
+
+
+def test_an_engine_whose_steps_are_not_found_gets_no_pytorch_advice(tmp_path):
+    def embed(machine):
+        with machine.range("vllm/v1/worker/gpu_model_runner.py(3380): execute_model", "python_function"):
+            for _ in range(50):
+                machine.work(30)
+                machine.launch("at::native::elementwise_kernel", 2)
+
+    report = Machine().run(embed).analyze(tmp_path).report
+    assert (report.findings, "vLLM ran, but its steps were not found" in report.warnings[0]) == ([], True)
