@@ -1,8 +1,8 @@
 """The guides' commands must work, and print what the guides show.
 
 A `console` block is run. In its output, `…` stands for any text, and on a line of its own for any lines. Numbers must
-match, unless the sentence before the block says that they will differ. Other blocks need a GPU or the reader's own
-files, so only their commands and options are checked.
+match, unless the paragraph before the block says that they will differ. Other blocks need a GPU, the reader's own
+files or a quiet machine, so only their commands and options are checked.
 """
 
 import re
@@ -34,8 +34,8 @@ class Block(NamedTuple):
 
 
 def blocks(page):
-    found = re.findall(r"([^\n]*)\n\n```(\w*)\n(.*?)^```$", page.read_text(), flags=re.DOTALL | re.MULTILINE)
-    return [Block(*each) for each in found]
+    found = re.findall(r"((?:[^\n]+\n)*)\n```(\w*)\n(.*?)^```$", page.read_text(), flags=re.DOTALL | re.MULTILINE)
+    return [Block(" ".join(lead_in.split()), language, text) for lead_in, language, text in found]
 
 
 def transcript(block):
@@ -67,6 +67,8 @@ class Shell:
         for name in ("collectors", "tests", "webapp"):
             (processes.folder / name).symlink_to(ROOT / name)
         processes.env["PATH"] = f"{Path(sys.executable).parent}:{processes.env['PATH']}"
+        processes.env["HOME"] = str(processes.folder)
+        processes.sqlite_file = processes.folder / "kernelscope-data/db.sqlite3"
 
     def follow(self, guide):
         for block in blocks(guide):
