@@ -6,6 +6,7 @@ import socket
 import subprocess
 import sys
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import pytest
 from click.testing import CliRunner
@@ -158,3 +159,25 @@ def test_each_process_writes_to_its_own_copy_also_where_its_arguments_point(tmp_
         "work/old": "kept\n",
         "out/old": "kept\n",
     }
+
+
+@pytest.mark.parametrize("has_overlays", [True, False])
+def test_a_linked_folder_is_copied_too_and_any_other_place_is_read_only(tmp_path, monkeypatch, has_overlays):
+    if not has_overlays:
+        monkeypatch.setattr(private_copies, "_can_overlay", lambda folder: False)
+    with TemporaryDirectory(dir="/var/tmp") as name:  # unlike /tmp, it has no private copy
+        for folder in (linked := Path(name, "linked"), other := Path(name, "other")):
+            folder.mkdir()
+            (folder / "old").write_text("kept\n")
+        Path("runs").symlink_to(linked)
+        Path("last.pt").symlink_to(other / "old")
+        writes = "".join(f"echo lost > {path}; " for path in ("runs/old", "last.pt", other / "old", other / "new"))
+        command = ["sh", "-c", f"mkdir runs/new && cat last.pt; {writes}"]
+        output = (
+            script_sandbox(tmp_path / "scratch", command[:1], tmp_path).with_private_copy(tmp_path).run(command).output
+        )
+
+        assert (output.splitlines()[0], output.count("Read-only file system")) == ("kept", 3 if has_overlays else 4)
+        assert {path: path.read_text() for path in Path(name).glob("*/*")} == dict.fromkeys(
+            [linked / "old", other / "old"], "kept\n"
+        )

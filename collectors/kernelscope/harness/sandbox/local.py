@@ -14,6 +14,7 @@ from kernelscope.harness.sandbox.bubblewrap import IN_MEMORY, ROOT
 from kernelscope.harness.sandbox.mirror import mirror
 
 MAX_NESTED = 500  # a user's folder may hold a dataset, and the disk limit's watcher reads every link
+MAX_LINKED = 8  # each costs a probe, and without overlays hundreds of mounts
 GPU_DEVICES = ("nvidia*", "kfd", "dri", "dxg")
 VIRTUAL_FOLDERS = r"/(proc|sys|dev(?!/shm/.))/"
 CACHE_SETTINGS = ("XDG_CACHE_HOME", "HF_HOME", "HF_DATASETS_CACHE", "TORCH_HOME")  # libraries put locks there
@@ -43,12 +44,15 @@ def local_sandbox(folder: Path, files: Sequence[Path], python: str, isolated: bo
 def script_sandbox(folder: Path, command: Sequence[str], working_folder: Path) -> Sandbox:
     """Makes a sandbox that has the user's variables and reads all their files, but changes only private copies.
 
-    It can write in the working folder, the home folder, /tmp, and wherever the command's words point.
+    It can write in the working folder, the folders linked in it, the home folder, /tmp, and wherever the command's
+    words point.
     """
     folder.mkdir(exist_ok=True)
     named = [working_folder / os.path.expanduser(word.rpartition("=")[2]) for word in command[1:]]  # noqa: PTH111
     places = [next(each for each in (path, *path.parents) if os.path.isdir(each)) for path in named]  # noqa: PTH112
     places += [working_folder, Path.home(), Path("/tmp"), Path(tempfile.gettempdir())]
+    links = [each for each in (Path.home() / ".cache", *sorted(working_folder.glob("*"))) if os.path.islink(each)]  # noqa: PTH114
+    places += [each for each in links if os.path.isdir(each)][:MAX_LINKED]  # noqa: PTH112
     places += [Path(os.environ[name]) for name in CACHE_SETTINGS if name in os.environ]
     copies = private_copies.mounts(each for each in places if not re.match(VIRTUAL_FOLDERS, f"{each.resolve()}/"))
     caches = {name: path for name, path in compiler_caches(folder).items() if name != "XDG_CACHE_HOME"}
