@@ -72,3 +72,21 @@ def test_every_fix_has_its_module_and_a_known_kind():
         assert {"for_model", "for_optimizer", "for_loader"} & vars(load(name)).keys()
         assert fix.kernel_kind in (None, *KINDS)
         assert all(fix_for(cause) in FIXES.values() for cause in fix.causes)
+
+
+def test_a_copy_of_a_model_shares_what_was_pinned_even_if_it_also_uploads_new_tensors(monkeypatch):
+    import torch
+
+    from kernelscope.trials.fixes import NotApplicable, pinned_memory
+
+    def note_as_upload(uploads, function, types, args=(), kwargs=None):
+        storage = (result := function(*args, **(kwargs or {}))).untyped_storage()
+        uploads.sources[storage.data_ptr()] = storage
+        return result
+
+    monkeypatch.setattr(pinned_memory.Uploads, "__torch_function__", note_as_upload)
+    with pytest.raises(NotApplicable, match="made anew"):
+        pinned_memory.pin_uploads(torch.nn.ReLU(), [torch.ones(4)])
+    monkeypatch.setattr(pinned_memory, "PINNED", [first := object()])
+    pinned_memory.pin_uploads(torch.nn.ReLU(), [torch.ones(4)])
+    assert [first] == pinned_memory.PINNED

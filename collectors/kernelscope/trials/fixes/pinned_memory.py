@@ -41,11 +41,12 @@ def pin_uploads(model: torch.nn.Module, inputs: list[Any]) -> None:
     for uploads in (first, second):
         with torch.no_grad(), uploads:
             model(*inputs)
-    if PINNED and not first.sources:
+    lasting = [storage for address, storage in first.sources.items() if address in second.sources]
+    if PINNED and not lasting:
         return  # a copy of the model, which shares what was pinned for the first
     if not first.sources:
         raise NotApplicable("The model uploads nothing from pageable memory. Its inputs start on the GPU.")
-    if not (lasting := [storage for address, storage in first.sources.items() if address in second.sources]):
+    if not lasting:
         raise NotApplicable("What the model uploads is made anew in each step, so pinning it needs an edit.")
     PINNED.extend(lasting)
     for storage in lasting:
