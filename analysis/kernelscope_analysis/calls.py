@@ -17,3 +17,4 @@ GRAPH_LAUNCH = re.compile(_any_of("graph_launch"))
 LAUNCH = re.compile(_any_of("launch", "graph_launch"))
 CAPTURE = re.compile(_any_of("capture"))
 ALLOCATION = re.compile(_any_of("allocation"))
+WHOLE_GRAPH = "CUDA graph "  # begins the name of the one kernel that stands for a graph that is traced as a whole

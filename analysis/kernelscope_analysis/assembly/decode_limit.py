@@ -7,6 +7,7 @@ from kernelscope_analysis.formatting import duration, percent, size
 from kernelscope_analysis.metrics.nesting import where_text
 from kernelscope_analysis.profile import Mask
 from kernelscope_analysis.report.serving import DecodeLimit, Reads
+from kernelscope_analysis.serving.passes import whole_graphs
 
 MIN_MODELLED_SHARE = 0.9  # of the kernels' time, for their bytes to stand for all
 NEGLIGIBLE_SHARE = 0.05  # of the step
@@ -21,7 +22,7 @@ def decode_limit(evidence: Evidence) -> DecodeLimit | None:
         is_gemm & where_text(timeline.strings, timeline.sites.operator, _BATCHED.match)
     )
     weights, cache = _reads(evidence, is_gemm & ~is_cache), _reads(evidence, is_cache)
-    if not weights.ms:
+    if not weights.ms or len(evidence.replayed(whole_graphs(timeline))):
         return None
     summary = (
         f"Reading the weights takes {percent(weights.share)} of a decode step{_rate(weights)}, "

@@ -14,6 +14,7 @@ from kernelscope_analysis.findings.engines.remedy import remedy_for
 from kernelscope_analysis.formatting import duration, figure, percent, plural, speedup
 from kernelscope_analysis.profile import Floats, Ints
 from kernelscope_analysis.report.serving import Percentiles, PrefillStalls, ServedStep, Serving, StepKind
+from kernelscope_analysis.serving.steps import EngineSteps
 from kernelscope_analysis.workload.step_groups import ServingRun
 
 MAX_CHARTED_STEPS = 2000  # of each kind
@@ -34,12 +35,12 @@ class TokenGaps(NamedTuple):
 def describe_serving(run: ServingRun, main: Evidence) -> Serving:
     steps, counted, real_ms = run.steps, run.counted, run.real_ms
     gaps, decode = _token_gaps(run), run.main_group("decode")
-    prompts, seconds = counted & (steps.kind != "decode"), real_ms[counted].sum() / 1e3
+    prompts, seconds = counted & (steps.kind != "decode"), (real_ms + _paused_ms(run))[counted].sum() / 1e3
     is_counted = (steps.requests[counted] > 0).all() and not steps.is_speculative
     knows_prompts = prompts.any() and (steps.tokens[prompts] > 0).all()
     return Serving(
         engine=steps.engine.name,
-        note=_note(run),
+        note=_note(run, main),
         is_inferred=not steps.is_marked,
         kind=main.kind,
         ttft=_percentiles(real_ms[prompts], np.ones(prompts.sum())),
@@ -88,20 +89,50 @@ def serving_headline(serving: Serving, kinds: list[StepKind], main: DescribedSte
     return f"{serving.engine} takes about {', and '.join(said)}. {verdict}{stalls}"
 
 
-def _note(run: ServingRun) -> str:
+def _note(run: ServingRun, main: Evidence) -> str:
     steps, left_out = run.steps, int((~run.counted).sum())
     found = "from the engine's ranges" if steps.is_marked else "inferred from the kernels, as are their kinds and sizes"
+    world = main.world
+    one_rank = f"They are rank {world.typical.rank}'s. Ranks that serve other requests are not added to its figures."
     return " ".join(
         [
             f"{plural(len(steps), 'step')}, {found}.",
+            *[one_rank] * (len(world.ranks) > 1),
             *[f"{plural(left_out, 'is', 'are')} left out, as warm-up, cut short or without requests."] * bool(left_out),
+            *_pause_note(run),
             *["The trace does not show how many speculated tokens are accepted."] * steps.is_speculative,
         ]
     )
 
 
+def _pause_note(run: ServingRun) -> list[str]:
+    pauses_ns = run.steps.pause_ns[run.counted & (run.steps.kind != "prefill")]
+    if not (count := int((pauses_ns > 0).sum())):
+        return []
+    said = f"The GPU pauses {plural(count, 'time')} between steps, for up to {duration(pauses_ns.max() / 1e6)}"
+    if _paused_ms(run).any():
+        return [f"{said}, while requests wait for their next token."]
+    return [f"{said}. No figure counts that, since the trace does not show whether any request waited."]
+
+
+def _paused_ms(run: ServingRun) -> Floats:
+    """Return the pause before each step that running requests sat through.
+
+    An engine that only decodes may get its requests from another, so its pauses may be waits for them.
+    """
+    kind = run.steps.kind
+    return run.steps.pause_ns / 1e6 * (kind != "prefill") * np.isin(kind, ("prefill", "mixed")).any()
+
+
+def _new_requests(steps: EngineSteps, prefills: list[int], decodes: int) -> int:
+    """Return how many requests these prefills in a row brought. If that is more than then decode, some were chunks."""
+    requests, tokens = int(steps.requests[prefills].sum()), steps.tokens[prefills]
+    # A step that is filled with a chunk leaves its last prompt to the next.
+    return requests - int((tokens[:-1] == tokens.max()).sum()) if requests > decodes and tokens.min() > 0 else requests
+
+
 def _token_gaps(run: ServingRun) -> TokenGaps:
-    steps, real_ms = run.steps, run.real_ms
+    steps, real_ms, paused_ms = run.steps, run.real_ms, _paused_ms(run)
     decoding = run.counted & (steps.kind == "decode")
     decode_ms = float(np.median(real_ms[decoding])) if decoding.any() else None
     gaps, prefills = list[tuple[float, float, float, int]](), list[int]()
@@ -115,11 +146,12 @@ def _token_gaps(run: ServingRun) -> TokenGaps:
             own = max(real_ms[step] - decode_ms, 0) if steps.kind[step] == "mixed" and decode_ms else 0
             # The requests that no prefill since the last token brought were running before, and waited for them all.
             is_known = prefills and prefills[0] > 0 and (steps.requests[prefills] > 0).all()
-            held = max(decodes - steps.requests[prefills].sum(), 0) if is_known else 0
-            gaps.append((real_ms[step], decodes - held, own, step))
+            held = max(decodes - _new_requests(steps, prefills, decodes), 0) if is_known else 0
+            gap_ms = real_ms[step] + paused_ms[step]
+            gaps.append((gap_ms, decodes - held, own, step))
             if held:
                 waited_ms = real_ms[prefills].sum()
-                gaps.append((real_ms[step] + waited_ms, held, own + waited_ms, max(prefills, key=real_ms.__getitem__)))
+                gaps.append((gap_ms + waited_ms, held, own + waited_ms, max(prefills, key=real_ms.__getitem__)))
         prefills = []
     ms, requests, stalled_ms, step_of = np.array(gaps, float).reshape(-1, 4).T
     return TokenGaps(ms, requests, stalled_ms, step_of.astype(np.int64))

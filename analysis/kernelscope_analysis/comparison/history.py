@@ -137,6 +137,8 @@ class BenchmarkHistory(Struct):
             return True
         if found.verdict in ("regression", "incomparable"):
             return False
+        if digest.like_steps and not self._holds_regressed_steps(digest, digests, threshold):
+            return False
         if worst and worst.verdict == "improvement":
             return True
         anchor = _present(self.levels[below].anchor, digests) or self._baseline(below, digests)
@@ -146,6 +148,14 @@ class BenchmarkHistory(Struct):
         if worst is None or worst.baseline_ms is None or found.baseline_ms is None:
             return True
         return abs((found.run_ms or 0) - found.baseline_ms) <= abs((worst.run_ms or 0) - worst.baseline_ms)
+
+    def _holds_regressed_steps(self, digest: Digest, digests: Digests, threshold: float) -> bool:
+        """Return whether a serving run has a kind and size of step that got slower in the worst regression."""
+        for slow in _present(self.levels[-1].anchor, digests):
+            kinds = judge(self._baseline(len(self.levels) - 2, digests), slow, threshold, is_lasting=True).kinds
+            if regressed := {each.label for each in kinds if each.verdict == "regression"}:
+                return any(each.label in regressed for each in judge([digest], slow, threshold).kinds)
+        return True
 
     def _against(self, index: int, digest: Digest, digests: Digests, threshold: float) -> Comparison | None:
         """Compare with a level's recent runs, and also with its earliest ones if those differ."""

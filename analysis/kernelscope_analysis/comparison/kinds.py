@@ -31,7 +31,10 @@ def pair_steps(baselines: Sequence[Digest], run: Digest) -> list[Pairing]:
 
 
 def describe_mix(digest: Digest) -> str:
-    return ", ".join(_label(each) for each in digest.like_steps[:4])
+    return ", ".join(
+        _label(each) + (f" for {plural(round(each.requests), 'request')}" if each.requests else "")
+        for each in digest.like_steps[:4]
+    )
 
 
 def _pair(baselines: Sequence[Digest], own: LikeSteps) -> Pairing | None:

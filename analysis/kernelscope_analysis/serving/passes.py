@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kernelscope_analysis.calls import GRAPH_LAUNCH
-from kernelscope_analysis.metrics.nesting import where_text
+from kernelscope_analysis.calls import WHOLE_GRAPH
 from kernelscope_analysis.metrics.timeline import Timeline
 from kernelscope_analysis.profile import Direction, Ints, Mask
 
+MIN_LAYERS = 2
 ARGMAX = re.compile(r"ArgMax")
 _TOP_K = re.compile(r"topk", re.IGNORECASE)
 # `generate` ends each step with `unfinished & ~done`, and reads `unfinished.max() == 0` back.
@@ -27,23 +27,31 @@ class Parts(NamedTuple):
 
 def cut_passes(timeline: Timeline) -> Ints | None:
     """Return the rows at which the passes begin, and at which the last one ends."""
-    attention = np.flatnonzero(timeline.is_kind("attention", "softmax") & timeline.is_kernel)
+    first = int(np.argmax(timeline.issued_ns >= 0))
+    # A graph that is traced as a whole may hide several layers.
+    layers = (timeline.is_kind("attention", "softmax") & timeline.is_kernel) + MIN_LAYERS * whole_graphs(timeline)
+    attention = np.repeat(np.arange(first, len(timeline)), layers[first:])
     # Beam search takes the top k. So does an expert router, but in every layer.
     for chooses in (timeline.named(ARGMAX.search) | timeline.is_kind("sampling"), timeline.named(_TOP_K.search)):
         choices = np.flatnonzero(chooses)
         after_layer = np.searchsorted(attention, choices)
         is_last = np.diff(after_layer, append=len(attention) + 1) > 0
         choices = choices[is_last & (after_layer > 0)]
-        if 0 < len(choices) <= len(attention) / 2:
-            return np.r_[int(np.argmax(timeline.issued_ns >= 0)), _read_back(timeline, choices)]
+        if 0 < len(choices) <= len(attention) / MIN_LAYERS:
+            return np.union1d(first, _read_back(timeline, choices))
     return None
+
+
+def whole_graphs(timeline: Timeline) -> Mask:
+    """Select the graphs whose kernels were not traced."""
+    return timeline.named(lambda name: name.startswith(WHOLE_GRAPH))
 
 
 def _read_back(timeline: Timeline, choices: Ints) -> Ints:
     """Return where each pass ends: once its tokens have gone to the host, if they do before the next pass."""
     downloads, gemms = (
         np.r_[np.flatnonzero(rows), len(timeline)]
-        for rows in (timeline.gpu.direction == Direction.TO_HOST, timeline.is_kind("matmul"))
+        for rows in (timeline.gpu.direction == Direction.TO_HOST, timeline.is_kind("matmul") | whole_graphs(timeline))
     )
     download, gemm = (rows[np.searchsorted(rows[:-1], choices)] for rows in (downloads, gemms))
     return np.where(download < gemm, download, choices) + 1
@@ -57,19 +65,16 @@ def checks_stopping(timeline: Timeline, bounds: Ints) -> bool:
 
 
 def find_parts(timeline: Timeline, bounds: Ints) -> Parts:
-    gpu = timeline.gpu
-    in_graph = timeline.launched.copy()
-    in_graph[in_graph] = where_text(
-        timeline.strings, timeline.profile.calls.name[gpu.call[in_graph]], GRAPH_LAUNCH.search
-    )
+    gpu, is_graph = timeline.gpu, whole_graphs(timeline)
     layers, head, sampler = np.zeros((3, len(timeline)), bool)
-    gemms = np.flatnonzero(timeline.is_kind("matmul") & timeline.is_kernel)
+    gemms = np.flatnonzero(timeline.is_kind("matmul") & timeline.is_kernel | is_graph)
     transfers = np.r_[-1, np.flatnonzero(np.isin(gpu.direction, (Direction.TO_DEVICE, Direction.TO_HOST)))]
     edges = np.searchsorted(gemms, bounds)
     for start, end, first, last in zip(bounds[:-1], bounds[1:], edges[:-1], edges[1:] - 1, strict=True):
-        if first < last:
+        if first < last or (first == last and is_graph[gemms[last]]):
             # A split-K GEMM ends with a short kernel of its own.
             top = gemms[last - ("splitKreduce" in timeline.strings[gpu.name[gemms[last]]])]
+            top += is_graph[top]  # the head is hidden in it
             layers[max(start, transfers[np.searchsorted(transfers, gemms[first]) - 1] + 1) : top] = True
             head[top : gemms[last] + 1] = sampler[gemms[last] + 1 : end] = True
-    return Parts(layers, head, sampler & ~head, in_graph)
+    return Parts(layers, head, sampler & ~head, timeline.in_graph)

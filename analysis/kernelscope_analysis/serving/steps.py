@@ -8,11 +8,12 @@ import numpy as np
 
 from kernelscope_analysis.metrics.batches import Batch, batch_of, step_ranges
 from kernelscope_analysis.metrics.roofline import RooflineModel
+from kernelscope_analysis.metrics.steps import MAX_UNKNOWN_SHARE, STALL_FACTOR
 from kernelscope_analysis.metrics.timeline import Timeline
 from kernelscope_analysis.profile import ABSENT, Floats, Ints, Mask
 from kernelscope_analysis.report.serving import Kind
 from kernelscope_analysis.serving.engines import GENERATE, OWN_LOOP, Engine, recognise
-from kernelscope_analysis.serving.passes import Parts, checks_stopping, cut_passes, find_parts
+from kernelscope_analysis.serving.passes import Parts, checks_stopping, cut_passes, find_parts, whole_graphs
 from kernelscope_analysis.serving.sizes import Sizes
 
 KINDS: tuple[Kind, ...] = get_args(Kind)
@@ -26,6 +27,7 @@ class EngineSteps:
     timeline: Timeline
     bounds: Ints  # timeline rows: step i is bounds[i]:bounds[i + 1]
     host_began_ns: Ints
+    pause_ns: Ints  # before the step, where the GPU idles for longer than scheduling explains; or else 0
     parts: Parts
     kind: np.ndarray  # a Kind, or empty for a step that serves no request
     requests: Ints
@@ -44,11 +46,16 @@ class EngineSteps:
         return np.maximum.accumulate(self.timeline.gpu.end_ns)[self.bounds[1:] - 1]
 
     @cached_property
+    def follows_wait(self) -> Mask:
+        """Select the steps after a pause, and the prefills, before which the engine may have waited for a request."""
+        return (self.kind == "prefill") | (self.pause_ns > 0)
+
+    @cached_property
     def began_ns(self) -> Ints:
-        """Return when the step before ends. A prefill may follow a wait for requests, which is none of its time."""
+        """Return when the step before ends, or the wait after that, which is no step's time."""
         earlier = self.timeline.gpu.end_ns[: self.bounds[0]]
         before = np.r_[earlier[earlier < self.ends_ns[0]].max(initial=self.host_began_ns[0]), self.ends_ns[:-1]]
-        return np.where(self.kind == "prefill", np.maximum(before, self.host_began_ns), before)
+        return np.where(self.follows_wait, np.maximum(before, self.host_began_ns), before)
 
     @property
     def periods_ns(self) -> Floats:
@@ -60,12 +67,28 @@ class EngineSteps:
 
     @cached_property
     def is_whole(self) -> Mask:
-        """Select the steps that run all layers. A recording may cut the first and the last."""
-        layers = self.total(self.timeline.is_kind("matmul"))
-        whole = np.ones(len(self), bool)
-        for step in {0, len(self) - 1} if len(self) > 2 else ():
-            whole[step] = layers[step] >= 0.9 * layers[1:-1].min()
+        """Select the steps that run all layers once. A recording may cut the first and the last."""
+        timeline, whole, last = self.timeline, self._have_their_kernels(), len(self) - 1
+        # Only small GEMMs are split, so their second kernels would make a prefill look cut short.
+        gemms = self.total(timeline.is_kind("matmul") & ~timeline.named(lambda name: "splitKreduce" in name))
+        inner = whole & ~np.isin(np.arange(len(self)), (0, last))
+        for step in {last} if self.is_marked else {0, last}:
+            usual = gemms[inner].min() if inner.any() else gemms[self.kind == self.kind[step]].max()
+            whole[step] &= gemms[step] >= 0.9 * usual
+        # A range that is still open is not recorded, so its work falls to the step before.
+        if self.is_marked and len(alike := gemms[inner & (self.kind == self.kind[last])]):
+            whole[last] &= gemms[last] <= 1.1 * alike.max()
         return whole
+
+    def _have_their_kernels(self) -> Mask:
+        """Select the steps whose launches were recorded with their work, unless every step lost some."""
+        timeline = self.timeline
+        lost = timeline.is_unknown & timeline.launched
+        # The host runs ahead of the GPU, so the work of several steps may not have run when the recording stops.
+        ran = self.total(lost & (np.arange(len(timeline)) > np.flatnonzero(timeline.is_kernel)[-1])) == 0
+        lost_little = self.total(lost * timeline.gpu.duration_ns) <= MAX_UNKNOWN_SHARE * self.periods_ns
+        recorded = ran & lost_little & (self.total(timeline.is_kernel) > 0)
+        return recorded if recorded.any() else ran
 
     def total(self, by_row: np.ndarray) -> Floats:
         return np.diff(np.r_[0.0, np.cumsum(by_row)][self.bounds])
@@ -91,24 +114,27 @@ def find_engine_steps(timeline: Timeline, roofline: RooflineModel, engine: Engin
     is_speculative = any(batch.is_speculative for batch in batches)
     requests, kv_tokens = _filled(requests, sizes.requests()), _filled(kv_tokens, sizes.kv_tokens())
     counted = sizes.tokens()
+    # The host begins a step that no range marks once the last one's tokens have reached it.
+    began = marked[1] if marked else timeline.issued_ns[bounds[:-1]]
+    began = np.minimum(began, np.minimum.reduceat(timeline.gpu.start_ns[: bounds[-1]], bounds[:-1]))
+    pause_ns = _pauses(timeline, bounds, began)
     if marked:
         # Older ranges count a prompt's later chunks as decodes.
         has_chunk = (tokens == ABSENT) & (counted >= 2 * requests.clip(min=1)) & (not is_speculative)
         decodes -= has_chunk & (decodes == requests)
         is_decode, is_prefill = decodes == requests, decodes == 0
-    elif (found := _infer_kinds(timeline, engine, bounds, parts, requests, counted)) is None:
+    elif (found := _infer_kinds(timeline, engine, bounds, parts, requests, counted, pause_ns > 0)) is None:
         return None
     else:
         is_decode, is_prefill = found
         decodes = np.select([is_decode, is_prefill], [requests, 0], ABSENT)
     tokens = _filled(tokens, np.where(is_decode & (not is_speculative), requests, counted))
-    # The host begins a step that no range marks once the last one's tokens have reached it.
-    began = marked[1] if marked else timeline.issued_ns[bounds[:-1]]
     return EngineSteps(
         engine=engine,
         timeline=timeline,
         bounds=bounds,
-        host_began_ns=np.minimum(began, np.minimum.reduceat(timeline.gpu.start_ns[: bounds[-1]], bounds[:-1])),
+        host_began_ns=began,
+        pause_ns=pause_ns,
         parts=parts,
         kind=np.select([requests == 0, is_decode, is_prefill], ["", "decode", "prefill"], "mixed"),
         requests=requests,
@@ -134,8 +160,18 @@ def _by_ranges(timeline: Timeline) -> tuple[Ints, Ints, list[Batch]] | None:
     return np.r_[rows[:-1][has_work], rows[1:][has_work][-1]], starts[has_work], working
 
 
+def _pauses(timeline: Timeline, bounds: Ints, host_began_ns: Ints) -> Ints:
+    """Return the idle time before each step, where it is that of several steps."""
+    ends = np.maximum.accumulate(timeline.gpu.end_ns)[bounds[1:] - 1]
+    before = np.r_[host_began_ns[0], ends[:-1]]
+    idle, own = (host_began_ns - before).clip(min=0), ends - np.maximum(before, host_began_ns)
+    # Under a light load most steps may follow a pause, so the shorter gaps show what scheduling takes.
+    usual = np.maximum(own, np.median(own)) + np.quantile(idle, 0.25, method="lower")
+    return np.where(idle > STALL_FACTOR * usual, idle, 0)
+
+
 def _infer_kinds(
-    timeline: Timeline, engine: Engine, bounds: Ints, parts: Parts, requests: Ints, tokens: Ints
+    timeline: Timeline, engine: Engine, bounds: Ints, parts: Parts, requests: Ints, tokens: Ints, follows_pause: Mask
 ) -> tuple[Mask, Mask] | None:
     """Select the decode and the prefill steps, or return None if the trace cannot tell them apart."""
 
@@ -149,7 +185,7 @@ def _infer_kinds(
     says_prefill = has(attention & timeline.named(lambda name: "prefill" in name.lower() or "Context" in name))
     says_decode = has(attention & timeline.named(lambda name: "decode" in name.lower() or "masked_multihead" in name))
     # Only decode steps have attention inside a graph.
-    in_graph = has(attention & parts.in_graph)
+    in_graph = has(attention & parts.in_graph) | (has(whole_graphs(timeline)) & ~has(attention))
     clues: list[tuple[Mask, Mask]] = [(is_counted, tokens <= requests), (in_graph, in_graph)]
     clues.append((says_prefill | says_decode, ~says_prefill))
     if engine is GENERATE and (sets_up := _sets_up(bounds, parts)).any():
@@ -158,7 +194,7 @@ def _infer_kinds(
     is_decode = np.select([known for known, _ in clues], [answer for _, answer in clues], False).astype(bool)
     if not (is_decode.any() or (engine.is_server and is_known.all())):
         return None
-    follows_requests = np.r_[False, (requests[:-1] > 0) | is_decode[:-1]] & (requests != 1)
+    follows_requests = np.r_[False, (requests[:-1] > 0) | is_decode[:-1]] & (requests != 1) & ~follows_pause
     return is_decode, ~is_decode & ~(engine.mixes_prompts & follows_requests)
 
 

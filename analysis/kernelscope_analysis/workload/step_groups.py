@@ -11,7 +11,7 @@ from kernelscope_analysis.formatting import plural
 from kernelscope_analysis.metrics.collectives import World
 from kernelscope_analysis.metrics.roofline import RooflineModel
 from kernelscope_analysis.metrics.step_bounds import StepBounds
-from kernelscope_analysis.metrics.steps import STALL_FACTOR, WARM_UP_FACTOR, Steps, steps_within
+from kernelscope_analysis.metrics.steps import STALL_FACTOR, WARM_UP_FACTOR, Steps, find_steps, steps_within
 from kernelscope_analysis.profile import ABSENT, Floats, Ints, Mask
 from kernelscope_analysis.replay.model import RealStep
 from kernelscope_analysis.report import Hardware
@@ -78,7 +78,7 @@ def gather(world: World, hardware: Hardware, step_ms: float | None) -> tuple[Evi
             counted &= is_warm | (served.kind != kind)
     found = [(kind, members) for kind in KINDS for members in _like_steps(served, kind, counted)]
     if not found:
-        return Evidence.gather(world, hardware, roofline, step_ms), None
+        return replace(Evidence.gather(world, hardware, roofline, step_ms), unsplit_engine=served.engine), None
     time_ns = {kind: served.periods_ns[counted & (served.kind == kind)].sum() for kind, _ in found}
     found.sort(key=lambda group: -time_ns[group[0]])
 
@@ -114,6 +114,11 @@ def _fit_note(main: Evidence) -> str:
 
 def _outer_steps(marked: Steps, served: EngineSteps, step_ms: float | None) -> Steps | None:
     """Return the steps that each hold several of the engine's, as a whole call to `generate` does."""
+    if served.engine.is_server and marked.source == "annotations":
+        # Neither the engine's own ranges nor as many of them as fill a given step time make a step that holds others.
+        marked = find_steps(served.timeline) if step_ms else marked
+        if served.is_marked and marked.host_began_ns in served.host_began_ns:
+            return None
     held = np.diff(np.searchsorted(served.bounds[1:], marked.bounds, side="right"))[marked.steady]
     # A server's profiler may put one marker around all that it records.
     is_marked = marked.source in ("markers", "annotations") and (len(marked.steady) > 1 or not served.engine.is_server)
@@ -155,6 +160,7 @@ def _like_steps(served: EngineSteps, kind: str, counted: Mask) -> list[Mask]:
 def _steps(served: EngineSteps, kind: Kind, members: Mask) -> tuple[Steps, Steps]:
     """Return the engine's steps with the group as the steady ones, and the steps to choose the replayed ones from."""
     periods, idle = served.periods_ns, served.periods_ns - served.busy_ns
+    members = running if (running := members & ~served.follows_wait).any() else members
     usual = np.quantile(periods[members], 0.5, method="lower")
     steady = members & (idle - np.quantile(idle[members], 0.5, method="lower") <= (STALL_FACTOR - 1) * usual)
     tokens = served.tokens[steady]
@@ -166,9 +172,9 @@ def _steps(served: EngineSteps, kind: Kind, members: Mask) -> tuple[Steps, Steps
     source: StepSource = "engine" if served.is_marked else "passes"
     began = int(served.host_began_ns[0]), int(served.began_ns[0])
     steps = Steps(source, served.bounds, *began, periods, steady, 1, note)
-    if kind != "prefill":
+    if running.any():
         return steps, steps
-    # A prefill is replayed from its own start, since the engine may have been waiting for a request.
+    # A step that follows a wait is replayed from its own start.
     at = int(np.flatnonzero(steady)[np.abs(periods[steady] - steps.period_ns).argmin()])
     began = int(served.host_began_ns[at]), int(served.began_ns[at])
     return steps, Steps(source, served.bounds[at : at + 2], *began, periods[at : at + 1], np.ones(1, bool), 1, note)

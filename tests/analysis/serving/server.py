@@ -1,5 +1,7 @@
 """A toy serving engine on the toy machine. Its settings can be changed, so a predicted gain can be measured."""
 
+import sqlite3
+from collections import defaultdict
 from contextlib import nullcontext
 from dataclasses import dataclass
 
@@ -98,3 +100,34 @@ class Server:
 
 def decodes(requests, count=6):
     return [(requests,)] * count
+
+
+def nsight_export(folder, *machines, whole_graphs=False):
+    """Write each machine's events as those of one process in an Nsight Systems export."""
+    tables, names = defaultdict(list), {}
+    for device, machine in enumerate(machines):
+        process, graphs = (device + 1) << 24, {}
+        for event in machine.events:
+            row = {"start": round(event["ts"] * 1e3), "end": round((event["ts"] + event["dur"]) * 1e3)}
+            name, call = names.setdefault(event["name"], len(names)), event["args"].get("correlation")
+            work = row | {"correlationId": call, "deviceId": device, "streamId": 7, "globalPid": process}
+            if event["cat"] == "user_annotation":
+                tables["NVTX_EVENTS"].append(row | {"globalTid": process | 1, "text": event["name"], "eventType": 59})
+            elif event["cat"] == "cuda_runtime":
+                row |= {"correlationId": call or 0, "globalTid": process | 1, "nameId": name}
+                tables["CUPTI_ACTIVITY_KIND_RUNTIME"].append(row)
+                if whole_graphs and event["name"] == "cudaGraphLaunch":
+                    graphs[call] = {}
+                    tables["CUPTI_ACTIVITY_KIND_GRAPH_TRACE"].append(graphs[call])
+            elif call in graphs:
+                graphs[call].update(work, graphId=1, start=graphs[call].get("start", row["start"]))
+            else:
+                work |= {"demangledName": name, "gridX": event["args"].get("grid", [1])[0]}
+                tables["CUPTI_ACTIVITY_KIND_KERNEL"].append(work)
+    tables["StringIds"] = [{"id": code, "value": name} for name, code in names.items()]
+    with sqlite3.connect(folder / "trace.sqlite") as database:
+        for table, rows in tables.items():
+            database.execute(f"create table {table} ({', '.join(rows[0])})")
+            database.executemany(f"insert into {table} values ({', '.join(':' + key for key in rows[0])})", rows)
+    database.close()
+    return folder / "trace.sqlite"

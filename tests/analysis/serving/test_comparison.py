@@ -36,8 +36,9 @@ def test_a_slower_prefill_is_found_among_many_decodes(digest):
 
 
 def test_runs_with_no_size_in_common_get_no_verdict(digest):
-    result = judge([digest(decodes(8))], digest(decodes(32)))
-    assert (result.verdict, "decode step of 8 tokens in the baseline" in result.reasons[0]) == ("incomparable", True)
+    result = judge([digest(decodes(8))], digest(decodes(5)))
+    assert result.verdict == "incomparable"
+    assert "8 tokens for 8 requests in the baseline, and decode step of 8 tokens for 5 requests" in result.reasons[0]
 
 
 def test_a_history_learns_a_new_mix_and_then_finds_its_regression(digest):
@@ -45,3 +46,12 @@ def test_a_history_learns_a_new_mix_and_then_finds_its_regression(digest):
     updates = [history.follow(number, run, runs.__getitem__) for number, run in enumerate(runs)]
     assert [update.comparison.verdict for update in updates[1:]] == ["incomparable", "regression"]
     assert history.follow(3, runs[1], [*runs, runs[1]].__getitem__).recovered == (2,)
+
+
+def test_a_run_without_the_slower_steps_does_not_end_their_regression(digest):
+    runs = [digest(MIX), digest(MIX, prompt_token_us=0.3), digest(decodes(8)), digest(MIX)]
+    history = BenchmarkHistory()
+    assert [history.follow(number, run, runs.__getitem__).recovered for number, run in enumerate(runs)] == [
+        *[()] * 3,
+        (1,),
+    ]

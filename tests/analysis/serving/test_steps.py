@@ -2,16 +2,15 @@
 
 import json
 import lzma
-import sqlite3
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from kernelscope_analysis import InputError, Report, analyze
+from kernelscope_analysis import InputError, Options, Report, analyze
 from tests.analysis.machine import Machine
 from tests.analysis.recorded import RECORDINGS
-from tests.analysis.serving.server import RANGES, Server, decodes
+from tests.analysis.serving.server import RANGES, Server, decodes, nsight_export
 
 SESSION = [(0, 300, 200), *decodes(2), (2, 1000), *decodes(3, 8)]
 
@@ -29,32 +28,64 @@ def test_every_form_of_range_and_none_give_the_same_steps(tmp_path, form):
 
 
 def test_an_nsight_systems_export_gives_the_same_steps(tmp_path):
-    events = Server("TensorRT-LLM").run(*SESSION).events
-    names = {name: code for code, name in enumerate({event["name"] for event in events})}
-    tables = {
-        "StringIds": [{"id": code, "value": name} for name, code in names.items()],
-        "CUPTI_ACTIVITY_KIND_KERNEL": [],
-        "CUPTI_ACTIVITY_KIND_RUNTIME": [],
-        "NVTX_EVENTS": [],
-    }
-    for event in events:
-        row, args = {"start": round(event["ts"] * 1e3), "end": round((event["ts"] + event["dur"]) * 1e3)}, event["args"]
-        name, correlation = names[event["name"]], {"correlationId": args.get("correlation", 0)}
-        if event["cat"] == "kernel":
-            place = {"deviceId": 0, "streamId": 7, "globalPid": 1 << 24, "gridX": args.get("grid", [1])[0]}
-            tables["CUPTI_ACTIVITY_KIND_KERNEL"].append(row | correlation | place | {"demangledName": name})
-        elif event["cat"] == "cuda_runtime":
-            tables["CUPTI_ACTIVITY_KIND_RUNTIME"].append(row | correlation | {"globalTid": 1 << 24 | 1, "nameId": name})
-        else:
-            tables["NVTX_EVENTS"].append(row | {"globalTid": 1 << 24 | 1, "text": event["name"], "eventType": 59})
-    with sqlite3.connect(tmp_path / "trace.sqlite") as database:
-        for table, rows in tables.items():
-            database.execute(f"create table {table} ({', '.join(rows[0])})")
-            database.executemany(f"insert into {table} values ({', '.join(':' + key for key in rows[0])})", rows)
-    database.close()
-    report = analyze(tmp_path / "trace.sqlite").report
+    report = analyze(nsight_export(tmp_path, Server("TensorRT-LLM").run(*SESSION))).report
     assert kinds(report) == {"prefill": (1, 2, 500), "mixed": (1, 3, 1002), "decode": (14, 3, 3)}
     assert "cuda_graph_config" not in json.dumps([each.code for each in report.findings])
+
+
+@pytest.mark.parametrize("form", ["vLLM", None])
+def test_graphs_traced_as_wholes_give_the_same_steps_and_no_claim_on_their_insides(tmp_path, form):
+    server = Server(form, dispatch_us=300)
+    report = analyze(nsight_export(tmp_path, server.run(*SESSION), whole_graphs=True)).report
+    assert kinds(report) == {"prefill": (1, 2, 500), "mixed": (1, 3, 1002), "decode": (14, 3, 3)}
+    assert report.serving.tpot.median_ms == pytest.approx(server.period_ms, rel=0.02)
+    assert report.serving.decode_limit is None
+    assert report.of_kind("mixed").findings[0].fix == "CUDA graphs for larger steps"
+
+
+def test_the_ranges_of_one_kind_of_step_hold_no_others(tmp_path):
+    machine = Server("SGLang").run(*[(0, 300), *decodes(2, 2)] * 4)
+    assert analyze(nsight_export(tmp_path, machine, whole_graphs=True)).report.serving.kind == "decode"
+
+
+def test_the_figures_of_several_processes_say_whose_they_are(tmp_path):
+    machines = Server().run(*[(0, 900)] * 3), Server().run(*decodes(8))
+    assert "They are rank 1's" in analyze(nsight_export(tmp_path, *machines)).report.serving.note
+
+
+def test_a_step_time_that_fits_no_kind_is_not_taken_for_several_steps(tmp_path):
+    server = Server()
+    report = server.run(*decodes(8, 20)).analyze(tmp_path, Options(step_ms=5 * server.period_ms)).report
+    assert (report.serving.kind, "does not fit" in report.warnings[0]) == ("decode", True)
+
+
+@pytest.mark.parametrize("form", ["vLLM", None])
+@pytest.mark.parametrize("steps", [4, 8])
+@pytest.mark.parametrize("early_us", [100, 500, 1200])
+def test_a_trace_cut_at_both_ends_counts_only_whole_steps(tmp_path, form, steps, early_us):
+    server = Server(form, overlaps=True)
+    machine = server.run(*decodes(8, steps))
+    first, last = server.ends[0] - 400, server.ends[-1] - early_us
+    machine.events = [each for each in machine.events if first <= each["ts"] <= last - each["dur"]]
+    serving = machine.analyze(tmp_path).report.serving
+    times = [step.real_ms for step in serving.steps] if serving else []
+    assert times == pytest.approx([server.period_ms] * len(times), rel=0.02)
+    assert len(times) >= steps - 5
+
+
+def test_the_work_of_a_range_that_was_left_open_is_not_added_to_the_step_before(tmp_path):
+    server = Server()
+    machine = server.run(*decodes(8))
+    machine.events.remove([each for each in machine.events if each["cat"] == "user_annotation"][-1])
+    assert machine.analyze(tmp_path).report.serving.tpot.max_ms == pytest.approx(server.period_ms, rel=0.02)
+
+
+def test_a_first_prefill_is_whole_although_decodes_split_their_gemms(tmp_path):
+    machine = Server(None, captured=()).run((0, 400), *decodes(1))
+    for each in machine.events:
+        if "rms_norm" in each["name"] and each["args"]["grid"][0] == 1:
+            each["name"] = "splitKreduce_kernel"
+    assert "prefill" in kinds(machine.analyze(tmp_path).report)
 
 
 def test_the_step_is_the_kind_that_takes_most_time_and_each_kind_has_its_own_hotspots(tmp_path):
@@ -72,13 +103,37 @@ def test_a_kind_that_the_run_lacks_is_named(tmp_path):
         report.of_kind("prefill")
 
 
-def test_waiting_for_a_request_is_no_part_of_any_step(tmp_path):
+@pytest.mark.parametrize("form", ["vLLM", None])
+def test_waiting_for_a_request_is_no_part_of_any_step(tmp_path, form):
     busy, idle = (
-        Server().run(*decodes(1), pause, (0, 400), *decodes(1)).analyze(tmp_path).report.serving for pause in (0, 5e6)
+        Server(form).run(*decodes(1), pause, (0, 300, 100), *decodes(2)).analyze(tmp_path).report.serving
+        for pause in (0, 5e6)
     )
-    assert idle.ttft.median_ms == pytest.approx(busy.ttft.median_ms, rel=0.01)
+    assert idle.ttft.median_ms == pytest.approx(busy.ttft.median_ms, rel=0.03)
     assert idle.output_tokens_per_s == pytest.approx(busy.output_tokens_per_s, rel=0.01)
     assert idle.stalls is None
+
+
+def test_a_pause_holds_up_the_running_requests_and_is_not_blamed_on_a_prompt(tmp_path):
+    busy, paused = (Server().run(*decodes(8), us, (8, 500), *decodes(9)).analyze(tmp_path).report for us in (0, 2e6))
+    assert paused.serving.tpot.max_ms == pytest.approx(2000 + busy.serving.tpot.max_ms, rel=0.001)
+    assert "pauses 1 time between steps, for up to 2.00 s, while requests wait" in paused.serving.note
+    assert paused.serving.stalls.longest_ms == pytest.approx(busy.serving.stalls.longest_ms, rel=0.05)
+    assert paused.of_kind("mixed").step.real_ms == pytest.approx(busy.of_kind("mixed").step.real_ms, rel=0.05)
+    assert paused.serving.kind == "decode"
+
+
+def test_an_engine_that_only_decodes_may_have_waited_for_requests(tmp_path):
+    server = Server()
+    report = server.run(*decodes(8), 2e6, (2,), 2e6, *decodes(8)).analyze(tmp_path).report
+    assert (report.step.real_ms, report.serving.tpot.max_ms) == pytest.approx([server.period_ms] * 2, rel=0.02)
+    assert "No figure counts that" in report.serving.note
+
+
+def test_all_chunks_of_one_prompt_hold_up_a_lone_request(tmp_path):
+    server = Server("SGLang")
+    report = server.run(*decodes(1), *[(0, 2048)] * 3, (0, 900), *decodes(2)).analyze(tmp_path).report
+    assert report.serving.tpot.max_ms == pytest.approx((server.ends[10] - server.ends[5]) / 1000, rel=0.05)
 
 
 @pytest.mark.parametrize(

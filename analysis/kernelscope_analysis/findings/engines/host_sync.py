@@ -11,13 +11,12 @@ from kernelscope_analysis.serving.steps import EngineSteps
 
 def find(evidence: Evidence, served: EngineSteps) -> Proposal | None:
     graph, remedy = evidence.graph, remedy_for(evidence, "host_sync")
-    # A prefill has no step before it to overlap with, as far as the trace can tell.
-    if not remedy or evidence.kind == "prefill":
-        return None
+    # A step after a wait has none before it to overlap with, as far as the trace can tell.
+    is_steady = evidence.steps.steady_rows(len(evidence.timeline))[served.bounds[:-1]]
+    later = np.flatnonzero((is_steady & ~served.follows_wait)[1:]) + 1
     # With overlap, a step's first launch comes before the last step's GPU work has ended.
-    later = np.flatnonzero(evidence.steps.steady_rows(len(evidence.timeline))[served.bounds[1:-1]]) + 1
     gaps_ns = evidence.timeline.issued_ns[served.bounds[later]] - served.ends_ns[later - 1]
-    if not len(later) or np.median(gaps_ns) <= 0:
+    if not remedy or not len(later) or np.median(gaps_ns) <= 0:
         return None
     between = graph.is_wait & (graph.call >= 0) & ~served.parts.layers[evidence.launch_of_row]
     if not between.any():

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from kernelscope_analysis.calls import WHOLE_GRAPH
 from kernelscope_analysis.formatting import plural
 from kernelscope_analysis.profile import ABSENT, Calls, Device, Direction, GpuWork, Ints, Profile, Ranges, Work, mapped
 from kernelscope_analysis.readers.parsing.columns import (
@@ -98,7 +99,9 @@ class _Export:
             registers=kernels["registersPerThread"],
             shared_bytes=np.maximum(kernels["staticSharedMemory"] + kernels["dynamicSharedMemory"], ABSENT),
         )
-        work.add(**_common(graphs, Work.KERNEL), name=mapped(graphs["graphId"], lambda key: code(f"CUDA graph {key}")))
+        work.add(
+            **_common(graphs, Work.KERNEL), name=mapped(graphs["graphId"], lambda key: code(f"{WHOLE_GRAPH}{key}"))
+        )
         direction = mapped(copies["copyKind"], lambda kind: _DIRECTIONS.get(kind, ABSENT))
         host_side = np.where(direction == Direction.TO_DEVICE, copies["srcKind"], copies["dstKind"])
         work.add(
