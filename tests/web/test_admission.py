@@ -12,7 +12,7 @@ from tests.web.processes import PASSWORD, PATIENCE_SECONDS, Processes
 from tests.web.recordings import ELEMENTWISE
 
 API, PAGE = "/api/v1/projects/1/runs", "/projects/1/upload/"
-LARGE = bytes(30 * 10**6)  # more than the sockets' buffers hold
+LARGE = b'{"traceEvents": []}'.ljust(30 * 10**6)  # more than the sockets' buffers hold
 
 
 @pytest.fixture(scope="module")

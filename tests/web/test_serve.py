@@ -144,7 +144,8 @@ def test_an_upload_that_the_disk_has_no_room_for_is_refused_and_takes_none(proce
     project = server.post("/projects/new/", name="Decoder", team=1)
 
     def upload(megabytes):
-        return server.post(f"{project}upload/", file=SimpleUploadedFile("trace.json", bytes(megabytes * 10**6)))
+        padded = b'{"traceEvents": []}'.ljust(megabytes * 10**6)
+        return server.post(f"{project}upload/", file=SimpleUploadedFile("trace.json", padded))
 
     for megabytes in (30, 12):  # too much to receive; and to copy out of the request
         with pytest.raises(HTTPError, match="507") as refusal:

@@ -1,11 +1,15 @@
 """These divide an upload into runs, and leave out what is no profile."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from os.path import commonpath
 from pathlib import Path
 from tempfile import NamedTemporaryFile
 from typing import NamedTuple
+
+from django.core.files import File
+from django.core.files.uploadedfile import TemporaryUploadedFile
 
 from kernelscope_analysis import InputError
 from kernelscope_analysis.formatting import plural
@@ -84,11 +88,8 @@ def _refusal(upload: Upload) -> str | None:
 
     This runs in the request, so it reads only the file's start. What that cannot settle is left to the analysis.
     """
-    with NamedTemporaryFile() as start:
-        upload.content.seek(0)
-        start.write(upload.content.read(2 * CHUNK_BYTES))
-        start.flush()
-        source = Source(Path(start.name), upload.path, on_read=_stop_reading)
+    with _start_on_disk(upload.content) as path:
+        source = Source(path, upload.path, on_read=_stop_reading)
         try:
             if _ZIPPED_DOCUMENT.match(source.raw_head):
                 return ""
@@ -97,6 +98,18 @@ def _refusal(upload: Upload) -> str | None:
             return refusals.unsupported_reason(source) or ""
         except InputError:
             return None
+
+
+@contextmanager
+def _start_on_disk(content: File) -> Iterator[Path]:
+    if isinstance(content, TemporaryUploadedFile):
+        yield Path(content.temporary_file_path())
+        return
+    with NamedTemporaryFile() as start:
+        content.seek(0)
+        start.write(content.read(2 * CHUNK_BYTES))
+        start.flush()
+        yield Path(start.name)
 
 
 def _stop_reading(share: float) -> None:
