@@ -50,7 +50,8 @@ def test_the_demo_is_analysed_and_its_pages_are_served(processes):
     assert any("plotly" in asset for asset in assets)
     assert all(server.get(asset) for asset in assets)
     tour = [html.unescape(url) for url in re.findall(r'<li><a class="card" href="([^"]+)"', project)]
-    sights = ["CUDA graphs", "<run-timeline", "measured 14 of 14", "GPU-bound", "Improvement", "regression is open"]
+    sights = ["CUDA graphs", "<run-timeline", "Decode", "measured 14 of 14", "Failed request"]
+    sights += ["The dotted line", "Improvement", "regression is open"]
     for url, sight in zip(tour, sights, strict=True):
         wait_for(lambda url=url, sight=sight: sight in server.get(url))
 
