@@ -123,7 +123,7 @@ def test_two_workers_analyse_uploads_that_are_kept_in_s3(processes, bucket):
     assert not stored(runs[0])
     assert "uploads of 5 runs" in processes.run("manage", "prune", "--older-than", "0").stdout
     assert not stored("/upload/")
-    assert "What to fix" in server.get(runs[1])
+    assert "Top hotspots" in server.get(runs[1])
     assert "Traceback" not in processes.output()
 
     redis.terminate()
