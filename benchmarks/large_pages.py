@@ -84,9 +84,10 @@ def visit_every_page(page: Page, screenshots: Path | None) -> None:
         if page.locator("#view canvas").count():
             move_through_timeline(page)
             settle("timeline-zoomed-out")
-    if (fixes := page.locator(".what-if").get_by_role("checkbox")).count():
-        with page.expect_response(re.compile("what-if")):
-            fixes.first.check()
+        if (fixes := page.locator(".what-if").get_by_role("checkbox")).count():
+            with page.expect_response(re.compile("what-if")):
+                fixes.first.check()
+    page.goto(f"{run}?tab=hotspots")
     page.locator(".hotspots tbody a").first.click()
     settle("kernel")
     for download in ("report.json", "hotspots.csv"):
@@ -109,7 +110,7 @@ def passes(browser: Browser, folder: Path, screenshots: Path | None) -> bool:
             times["timeline window" if "/window/" in request.url else "page"].append(request.timing["responseEnd"])
 
     with tempfile.TemporaryDirectory() as scratch, Processes(Path(scratch)) as processes:
-        server = processes.serve("--workers", "1")
+        server = processes.serve("--workers", "1", from_scratch=True)
         server.create_account()
         with (
             watching_memory(psutil.Process(server.process.pid)) as peaks,
