@@ -14,6 +14,7 @@ from kernelscope_analysis.serving.remedies import Remedy
 
 _TRAINING = re.compile(r"^autograd::engine::|^Optimizer\.step#")
 _TRAINING_KERNEL = re.compile(r"backward|_bwd|bprop|[dw]grad", re.IGNORECASE)
+_RANK_CAUSES = frozenset({"slow_collectives", "straggler"})  # their remedies are the same in every engine
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -39,7 +40,7 @@ SGLANG = Engine(
     kernels=r"sglang::|sgl_|create_flashinfer_kv_indices|write_req_to_token_pool|store_kvcache",
     is_server=True,
     remedies=remedies.SGLANG,
-    usual_causes=frozenset({"slow_collectives", "straggler"}),
+    usual_causes=_RANK_CAUSES,
     recording='Use SGLang 0.5.11 or later, and send `"detailed_annotations": true` to `/start_profile`.',
 )
 TENSORRT_LLM = Engine(
@@ -51,7 +52,7 @@ TENSORRT_LLM = Engine(
     is_server=True,
     mixes_prompts=True,
     remedies=remedies.TENSORRT_LLM,
-    usual_causes=frozenset({"slow_collectives", "straggler"}),
+    usual_causes=_RANK_CAUSES,
     recording="Record with `nsys profile --trace=cuda,nvtx --cuda-graph-trace=node`.",
 )
 VLLM = Engine(
@@ -63,7 +64,7 @@ VLLM = Engine(
     is_server=True,
     mixes_prompts=True,
     remedies=remedies.VLLM,
-    usual_causes=frozenset({"slow_collectives", "straggler"}),
+    usual_causes=_RANK_CAUSES,
     recording="Set `detailed_trace_annotation` and `torch_profiler_record_shapes` in `--profiler-config` (vLLM 0.26 or "
     "later). For Nsight Systems, set its `profiler` to `cuda`.",
 )
@@ -71,7 +72,7 @@ GENERATE = Engine(
     name="Hugging Face `generate`",
     frames=r"(^|/)transformers/generation/utils\.py",
     remedies=remedies.GENERATE,
-    usual_causes=frozenset({"input_stall", "pageable_copy", "no_tensor_cores", "slow_collectives", "straggler"}),
+    usual_causes=_RANK_CAUSES | {"input_stall", "pageable_copy", "no_tensor_cores"},
     recording="Record with `torch.profiler.profile(record_shapes=True)`, with CPU and CUDA activities.",
 )
 OWN_LOOP = Engine(name="A generation loop", recording=GENERATE.recording)
