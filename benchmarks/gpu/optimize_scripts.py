@@ -98,6 +98,8 @@ def main():
         rows = []
         for name, pair in results.items():
             own_ms = [run.own_step_ms(OWN_SECONDS) for run in runs[name]]
+            for run in runs[name]:
+                run.end()
             failures = [run.lines[-3:] for run, ms in zip(runs[name], own_ms, strict=True) if not ms]
             print(name, own_ms, *failures, file=sys.stderr, flush=True)
             rows.append(row(name, *pair, own_ms))

@@ -1,9 +1,10 @@
 """What `kernelscope record` adds to each plain script's start-up, and its step time beside the script's own.
 
-The scripts take their counters side by side, to save time, so one by itself is quicker than the table says.
+The script's own step is timed in a process without the recorder, just before the recording and just after it.
 """
 
 import argparse
+import statistics
 import sys
 import tempfile
 from pathlib import Path
@@ -12,7 +13,7 @@ from script_runs import FOLDER, NAMES, Run, print_table
 
 from kernelscope_analysis import analyze
 
-OWN_SECONDS = 1.5
+OWN_SECONDS = 2
 
 
 def start(name, options, folder):
@@ -22,7 +23,25 @@ def start(name, options, folder):
     return Run(script, folder / name / "own", ["step 20 "]), Run(record, folder / name, stops)
 
 
-def main(before_timing=lambda: None, after_timing=lambda: None):
+def row(name, record, own_ms, start_up, timeline, folder):
+    in_all = record.resume().wait()
+    (folder / "output.txt").write_text("".join(record.lines))
+    if record.process.returncode:
+        sys.exit(f"{name} failed:\n{''.join(record.lines[-10:])}")
+    report = analyze(folder / "run.zip").report
+    cells = [
+        name,
+        *(f"{each:.0f} s" for each in (start_up, timeline - start_up, in_all - start_up)),
+        str(sum(bool(spot.counters) for spot in report.hotspots)),
+        " and ".join(f"{ms:.2f} ms" for ms in own_ms),
+        f"{report.step.real_ms:.2f} ms",
+        f"{report.step.real_ms / statistics.fmean(own_ms) - 1:+.1%}",
+    ]
+    print(*cells, report.warnings, file=sys.stderr)
+    return cells
+
+
+def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("scripts", nargs="*", metavar="SCRIPT", help=f"of {', '.join(NAMES)}; by default, all")
     parser.add_argument("--tiny", action="store_true", help="one narrow layer each, to try this on a CPU")
@@ -34,30 +53,16 @@ def main(before_timing=lambda: None, after_timing=lambda: None):
         start_up = {name: own.wait() for name, (own, _) in runs.items()}
         for _, record in runs.values():
             record.wait()
-        before_timing()
         own_ms, timeline = {}, {}
         for name, (own, record) in runs.items():
-            own_ms[name], timeline[name] = own.own_step_ms(OWN_SECONDS), record.resume().wait()
+            before, timeline[name] = own.own_step_ms(OWN_SECONDS), record.resume().wait()
+            own_ms[name] = before, own.own_step_ms(OWN_SECONDS)
+            own.end()
             print(f"{name}: {start_up[name]:.1f} s, {own_ms[name]} ms, {timeline[name]:.1f} s", file=sys.stderr)
-        after_timing()
-        for _, record in runs.values():
-            record.resume()
-        rows = []
-        for name, (_, record) in runs.items():
-            in_all = record.wait()
-            (folder / name / "output.txt").write_text("".join(record.lines))
-            if record.process.returncode:
-                print(name, "failed:", *record.lines[-10:], file=sys.stderr)
-                continue
-            report = analyze(folder / name / "run.zip").report
-            error, counted = (
-                report.step.real_ms / own_ms[name] - 1,
-                sum(bool(spot.counters) for spot in report.hotspots),
-            )
-            times = (start_up[name], timeline[name] - start_up[name], in_all - start_up[name])
-            steps = [f"{own_ms[name]:.2f} ms", f"{report.step.real_ms:.2f} ms", f"{error:+.1%}"]
-            rows.append([name, *(f"{each:.0f} s" for each in times), str(counted), *steps])
-            print(*rows[-1], report.warnings, file=sys.stderr)
+        rows = [
+            row(name, record, own_ms[name], start_up[name], timeline[name], folder / name)
+            for name, (_, record) in runs.items()
+        ]
     titles = ["Script", "Start-up", "Added", "With counters", "Hotspots with counters", "Own step", "Recorded", "Error"]
     print_table(titles, rows)
 

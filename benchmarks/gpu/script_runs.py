@@ -3,9 +3,11 @@
 import os
 import re
 import signal
+import statistics
 import subprocess
 import threading
 import time
+from itertools import pairwise
 from pathlib import Path
 
 import psutil
@@ -47,14 +49,21 @@ class Run:
         send_signal(process_tree(self._root), number)
 
     def own_step_ms(self, seconds):
-        """Lets the script run, and then ends it. Returns the mean step time by its own clock, or None if it failed."""
+        """Lets the script run for a while. Returns the step time by its own clock, or None if it failed.
+
+        That is the median between the lines that it logs, which leaves out a checkpoint at the end of an epoch.
+        """
         start, clocks = len(self.lines), []
         self.resume()
         while self.process.poll() is None and (len(clocks) < 2 or clocks[-1][1] - clocks[0][1] < seconds):
             time.sleep(0.05)
             clocks = [(int(each[1]), float(each[2])) for each in map(CLOCK.search, self.lines[start:]) if each][1:]
+        self.signal(signal.SIGSTOP)
+        steps_ms = [1000 * (end - start) / (last - first) for (first, start), (last, end) in pairwise(clocks)]
+        return statistics.median(steps_ms) if steps_ms else None
+
+    def end(self):
         self.signal(signal.SIGKILL)
-        return 1000 * (clocks[-1][1] - clocks[0][1]) / (clocks[-1][0] - clocks[0][0]) if clocks[1:] else None
 
     def _read(self):
         for line in self.process.stdout:
