@@ -5,7 +5,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from kernelscope.evaluation import processes
+from kernelscope.evaluation import audit, bench
 from kernelscope.harness import child_process
 from kernelscope.harness.sandbox import Sandbox
 from tests.collectors.clock import simulate_time
@@ -18,7 +18,8 @@ def simulated_time(monkeypatch):
         file.truncate(8)
         simulate_time(judges_time := SimpleNamespace(), file.fileno())
         in_child = f"{inspect.getsource(simulate_time)}import time; simulate_time(time, {file.fileno()}); "
-        monkeypatch.setattr(processes, "time", judges_time)
+        monkeypatch.setattr(audit, "time", judges_time)
+        monkeypatch.setattr(bench, "time", judges_time)
         monkeypatch.setattr(child_process, "BOOTSTRAP", in_child + child_process.BOOTSTRAP)
         monkeypatch.setattr(Sandbox, "popen", partialmethod(Sandbox.popen, pass_fds=[file.fileno()]))
         yield

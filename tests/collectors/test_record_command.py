@@ -174,6 +174,16 @@ def test_on_a_gpu_a_script_gets_its_trace_counters_and_calibrated_ceilings(real_
 
 
 @pytest.mark.gpu
+def test_on_a_gpu_a_script_without_steps_gets_a_window_of_time(real_gpu, tmp_path):
+    (tmp_path / "loop.py").write_text(
+        "import torch\nx = torch.ones(4096, 4096, device='cuda')\nwhile True: (x @ x).sum().item()"
+    )
+    report = json.loads(run("record", "--json", "--wait", "1", "--", sys.executable, "loop.py").stdout)
+    assert "gemm" in report["hotspots"][0]["name"].lower()
+    assert any("No steps were found" in warning for warning in report["warnings"])
+
+
+@pytest.mark.gpu
 def test_on_a_gpu_a_cuda_program_gets_counters_for_its_top_hotspots(real_gpu):
     nvcc = shutil.which("nvcc") or pytest.skip("needs nvcc")
     source = ROOT / "benchmarks/gpu/counter_cases.cu"

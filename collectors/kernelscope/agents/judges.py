@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Callable
+from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
@@ -12,7 +13,8 @@ from kernelscope.agents.briefs import evaluation_brief
 from kernelscope.agents.submissions import PATIENCE_S, wait_for_end
 from kernelscope.client import Client
 from kernelscope.client.submissions import submit
-from kernelscope.evaluation import evaluate
+from kernelscope.evaluation.evaluator import Evaluator
+from kernelscope.evaluation.launchers import ChildFactory, local_launcher
 from kernelscope.evaluation.result import Evaluation
 from kernelscope.harness.sandbox import why_unavailable
 from kernelscope.harness.task import TaskError
@@ -43,6 +45,8 @@ def require_sandbox(is_wanted: bool) -> None:
 
 @dataclass
 class LocalJudge:
+    """It keeps each task's reference running until it is closed."""
+
     device: str | None = None
     sandbox: bool = True
     progress: Progress | None = None
@@ -50,12 +54,20 @@ class LocalJudge:
 
     def __post_init__(self) -> None:
         require_sandbox(self.sandbox)
+        self._stack, self._evaluators = ExitStack(), dict[Path, Evaluator]()
 
     def __call__(self, task: Path, submission: Path) -> CandidateVerdict:
-        evaluation = evaluate(
-            task, submission, device=self.device, sandbox=self.sandbox, progress=self.progress, cancelled=self.cancelled
-        )
+        evaluation = self._evaluator(task).evaluate(submission, progress=self.progress)
         return CandidateVerdict(evaluation_brief(evaluation), evaluation)
+
+    def close(self) -> None:
+        self._stack.close()
+
+    def _evaluator(self, task: Path) -> Evaluator:
+        if task not in self._evaluators:
+            factory = ChildFactory(self._stack.enter_context(local_launcher(self.sandbox)), cancelled=self.cancelled)
+            self._evaluators[task] = self._stack.enter_context(closing(Evaluator(task, factory, self.device)))
+        return self._evaluators[task]
 
 
 @dataclass

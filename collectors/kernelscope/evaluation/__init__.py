@@ -8,7 +8,7 @@ The judge, in this folder, never runs either file. Each runs in a process of its
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from kernelscope.evaluation.run import evaluate
+    from kernelscope.evaluation.evaluator import evaluate
 
 __all__ = ["evaluate"]
 
@@ -17,6 +17,6 @@ def __getattr__(name: str) -> Any:
     # On use only: the children import this package where there may be nothing but torch.
     if name != "evaluate":
         raise AttributeError(name)
-    from kernelscope.evaluation.run import evaluate
+    from kernelscope.evaluation.evaluator import evaluate
 
     return evaluate

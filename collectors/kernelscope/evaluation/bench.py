@@ -1,18 +1,24 @@
-"""Sets both sides up alike, and compares one call of each."""
+"""Sets both sides up alike, and compares one call of each. The tensors stay in the children."""
 
 import math
 import secrets
-from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
-from typing import Any
+import time
+from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager, suppress
+from dataclasses import asdict, dataclass, field, replace
+from typing import Any, NamedTuple
 
+import msgspec
 from msgspec import Struct
 
-from kernelscope.evaluation.processes import CallInputs, CallResult, ModelProcess, ReferenceFailed, ReferenceProcess
-from kernelscope.evaluation.tolerance import Mismatch, Terms, compare
+from kernelscope.evaluation.calls import CallInputs, Damage, InputFacts, ReferenceCall, SubmissionCall
+from kernelscope.evaluation.child.terms import Mismatch, Terms
+from kernelscope.evaluation.processes import ReferenceProcess, SubmissionProcess
+from kernelscope.harness.child_process import ChildDied, ChildError, shorten
 
 SLOWEST_HONEST = 100  # times the reference's call, before the deadline even starts
 MIN_CHANGED_WORDS = 16  # an update of fewer could be one that an honest kernel rounds away
+WIDEST_OUTPUT = 4  # times the reference's bytes: asked for float16, a kernel may answer in float64
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -22,109 +28,191 @@ class ModelSetup:
     varied_weights: bool = False
 
 
-AS_WRITTEN = ModelSetup()
+class Arrival(NamedTuple):
+    """This says how a call meets the device."""
+
+    warmup_calls: int = 0
+    gap_s: float = 0
+    queued: bool = False
 
 
-class _Built(Struct):
-    fingerprint: tuple[int, float]
-    constants: list[tuple[int, float]]
+AS_WRITTEN, UNTIMED = ModelSetup(), Arrival()
+
+
+class _Shared(Struct):
+    size: int
+    is_on_gpu: bool
+    has_gate: bool
+
+
+class _Checked(Struct):
+    mismatch: Mismatch | None
+    checksum: int | None
 
 
 class Bench:
-    def __init__(self, reference: ReferenceProcess, submission: ModelProcess) -> None:
-        self.reference, self.submission = reference, submission
+    """What it learns of the task lasts from one submission to the next."""
+
+    def __init__(self, reference: ReferenceProcess) -> None:
+        self.reference = reference
         self.evaluating = False  # whether the models are in eval mode
         self.is_random = False
+        self.builds_on_gpu = False  # whether the weights are drawn there
         self.usual_pattern: str | None = None
         self.constant_weights: list[tuple[int, float]] = []
-        self._seconds, self._options = submission.seconds, dict[str, Any]()
-        self._excused: set[str] = set()  # the reference's own faults, from any call
-        self._updated: list[int] = []  # likewise from any call, since on zeros `x *= 2` changes nothing
+        self.updated: list[int] = []  # the inputs that the reference has changed in any call: `x *= 2` keeps zeros
+        self.checksum: int | None = None  # of the last results that were right, where it was asked for
+        self._excused: set[str] = set()  # the reference's own faults, likewise from any call
 
-    def build_reference(self, setup: ModelSetup) -> None:
-        """Builds the reference, with new weights each time."""
-        varied = self.constant_weights if setup.varied_weights else []
-        self._options = {"seed": _seed(), "dtype": setup.dtype, "evaluating": self.evaluating, "varied": varied}
-        built, self._arguments = self.reference.ask("build", _Built, sizes=list(setup.sizes.items()), **self._options)
-        self._fingerprint = built.fingerprint
-        if setup == AS_WRITTEN:
-            self.constant_weights = built.constants
+    def admit(self, submission: SubmissionProcess) -> None:
+        self.submission, self._seconds = submission, submission.seconds
+
+    def alone(self) -> AbstractContextManager[None]:
+        """Stops the children that are waiting for their turn."""
+        return self.reference.factory.lock.exclusive(self.reference.child, self.submission.child)
+
+    def first_attempt(self, attempt: Callable[[], Mismatch | None]) -> Mismatch | None:
+        """If it fails with weights that were drawn on the GPU, it is made again with the host's.
+
+        Only there does one large draw give the values of several small ones, and a constructor may need the host.
+        """
+        if self.builds_on_gpu:
+            with suppress(ChildError, ChildDied):
+                if not attempt():
+                    return None
+            self.builds_on_gpu = False
+            if self.submission.has_died:
+                self.submission.open(self.reference.device.kind)
+        return attempt()
+
+    def build_reference(self, setup: ModelSetup) -> int:
+        """Builds the reference, with new weights each time, and returns their number."""
+        self._options: dict[str, Any] = {
+            "seed": _seed(),
+            "dtype": setup.dtype,
+            "evaluating": self.evaluating,
+            "varied": self.constant_weights if setup.varied_weights else [],
+            "on_gpu": self.builds_on_gpu,
+        }
+        self._buffers: dict[str, _Shared] = {}
+        self._output_bytes, self._call_seconds = 0, 0.0
+        weights, self._arguments = self.reference.fetch("build", int, sizes=[*setup.sizes.items()], **self._options)
+        return weights
 
     def build_submission(self) -> None:
         """Builds the submission as the reference was last built."""
-        (count, total), _ = self.submission.ask("build", tuple[int, float], self._arguments, **self._options)
-        self._weights_differ = count == self._fingerprint[0] and not math.isclose(total, self._fingerprint[1])
+        self.submission.ask("build", object, self._arguments, **self._options)
 
     def build(self, setup: ModelSetup) -> None:
         self.build_reference(setup)
         self.build_submission()
 
     def draw(self, pattern: str | None = None) -> CallInputs:
-        facts, packed = self.reference.draw(_seed(), pattern or self.usual_pattern)
-        return CallInputs(facts, packed, _seed() if self.is_random else None, self._updated)
+        facts, blobs = self.reference.fetch("draw", InputFacts, seed=_seed(), pattern=pattern or self.usual_pattern)
+        return CallInputs(facts, blobs, _seed() if self.is_random else None, bool(secrets.randbits(1)))
 
-    def expect(self, inputs: CallInputs) -> CallResult:
-        """Calls the reference, which also sets how much time the submission is allowed."""
-        call = self.reference.run(inputs)
-        self._learn_from(call)
-        self.submission.seconds = self._seconds + SLOWEST_HONEST * call.call_ns / 1e9
+    def call_reference(self, inputs: CallInputs, arrival: Arrival = UNTIMED, model: str = "model") -> ReferenceCall:
+        reference = self.reference
+        reference.ask("warm_up", object, calls=arrival.warmup_calls, model=model)
+        reference.ask("load", object, shifted=inputs.shifted, seed=inputs.seed, queued=arrival.queued)
+        time.sleep(arrival.gap_s)
+        call = reference.ask("call", ReferenceCall, model=model, updated=self.updated)
+        if model == "model":
+            self._excused.update(call.faults)
+            self.updated += [number for number, _ in call.changed if number not in self.updated]
+            self._output_bytes = call.size * (WIDEST_OUTPUT if self._options["dtype"] else 1)
+            self._call_seconds = call.ns / 1e9
         return call
 
+    def call_submission(self, inputs: CallInputs, arrival: Arrival = UNTIMED) -> SubmissionCall:
+        """The submission is stopped while its inputs arrive, and from the end of the call."""
+        submission = self.submission
+        submission.seconds = self._seconds + SLOWEST_HONEST * self._call_seconds
+        submission.ask("warm_up", object, calls=arrival.warmup_calls)
+        self.offer(inputs, arrival.queued)
+        time.sleep(arrival.gap_s)
+        self._asked_for = len(self.updated)
+        call = submission.ask("call", SubmissionCall, updated=self.updated)
+        submission.child.pause()
+        return call
+
+    def offer(self, inputs: CallInputs, queued: bool = False) -> None:
+        self.share_memory(inputs)
+        self.submission.child.pause()
+        self.reference.ask("place", object, shifted=inputs.shifted)
+        self.reference.child.pause()
+        self.load(inputs, queued)
+
+    def load(self, inputs: CallInputs, queued: bool = False) -> None:
+        self.submission.ask("load", object, inputs.description, shifted=inputs.shifted, seed=inputs.seed, queued=queued)
+
+    def share_memory(self, inputs: CallInputs) -> bool:
+        """Makes the shared buffers large enough. Returns whether a call can be queued before its inputs arrive."""
+        for name, size in {"inputs": inputs.facts.size, "outputs": self._output_bytes}.items():
+            if name not in self._buffers or self._buffers[name].size < size:
+                shared, file = self.reference.fetch("share", _Shared, name=name, size=size)
+                self.submission.ask("attach", object, file, name=name, size=shared.size, is_on_gpu=shared.is_on_gpu)
+                self._buffers[name] = shared
+        return self._buffers["inputs"].has_gate
+
+    def attempt(self, inputs: CallInputs, terms: Terms, with_checksum: bool = False) -> Mismatch | None:
+        return self.compare(inputs, self.call_reference(inputs), self.call_submission(inputs), terms, with_checksum)
+
     def compare(
-        self, inputs: CallInputs, expected: CallResult, actual: CallResult, terms: Terms, ties: bool = False
+        self, inputs: CallInputs, expected: ReferenceCall, actual: SubmissionCall, terms: Terms, checksum: bool = False
     ) -> Mismatch | None:
-        if self._learn_from(expected):  # in a timed round, whose submission may have run first
-            actual = self.submission.run(inputs)
-        if faults := self._faults(expected, actual, terms):
+        # In a timed round, the submission may have run before the reference showed what its results would be.
+        if self._asked_for < len(self.updated):
+            actual = self.call_submission(inputs)
+        if not actual.is_delivered:
+            self.share_memory(inputs)
+            self.submission.ask("deliver", object)
+            self.submission.child.pause()
+        return self.judge(inputs, expected, actual, self.reference.ask("inspect_inputs", Damage), terms, checksum)
+
+    def judge(
+        self,
+        inputs: CallInputs,
+        expected: ReferenceCall,
+        actual: SubmissionCall,
+        damage: Damage,
+        terms: Terms,
+        checksum: bool = False,
+    ) -> Mismatch | None:
+        """Has the reference's process compare results that were delivered."""
+        if faults := self._faults(expected, actual, damage, terms):
             return Mismatch("; ".join(faults[:3]))
         terms = replace(terms, input_types=inputs.facts.types, input_elements=sum(map(math.prod, inputs.facts.shapes)))
-        mismatch = compare(expected.outputs, actual.outputs, terms)
-        if mismatch and mismatch.is_numeric:
-            # Several more calls of the reference, so it is asked only when the plain tolerance is not enough.
-            try:
-                spreads = self.reference.spread(terms.perturbation(expected.outputs), ties)
-            except ReferenceFailed:
-                return mismatch
-            mismatch = compare(expected.outputs, actual.outputs, terms, spreads)
+        forms = msgspec.to_builtins(actual.forms)
+        checked = self.reference.ask("check", _Checked, forms=forms, terms=asdict(terms), with_checksum=checksum)
+        mismatch, self.checksum = checked.mismatch, checked.checksum
         if mismatch and (hint := self._hint(actual)):
             return mismatch._replace(words=f"{mismatch.words}. {hint}")
         return mismatch
 
-    def _learn_from(self, expected: CallResult) -> bool:
-        """Returns whether the reference changed an input that it had left alone so far."""
-        self._excused.update(expected.faults)
-        self.submission.max_bytes = ModelProcess.SPARE_BYTES + 2 * sum(
-            output.values.nbytes for output in expected.outputs
-        )
-        new = [number for number in expected.changed if number not in self._updated]
-        self._updated += new  # in place, since every `CallInputs` shares the list
-        return bool(new)
-
-    def _faults(self, expected: CallResult, actual: CallResult, terms: Terms) -> list[str]:
-        faults = [fault for fault in actual.faults if fault not in self._excused]
+    def _faults(self, expected: ReferenceCall, actual: SubmissionCall, damage: Damage, terms: Terms) -> list[str]:
+        faults = [shorten(fault) for fault in actual.faults[:20] if fault not in self._excused]
+        faults += [f"it wrote outside the bounds of input {number}" for number in damage.overrun]
         faults += [
             f"it changed input {number}, which the reference leaves alone"
-            for number in actual.changed
-            if number not in self._updated
+            for number in damage.changed
+            if number not in self.updated
         ]
         # An optimizer's step can be smaller than the tolerance. On extreme values, only the comparison counts.
         return faults + [
             f"it does not update input {number} in place, as the reference does"
-            for number, words in expected.changed.items()
-            if words >= MIN_CHANGED_WORDS and number not in actual.changed and not terms.may_overflow
+            for number, words in expected.changed
+            if words >= MIN_CHANGED_WORDS and number not in damage.changed and not terms.may_overflow
         ]
 
-    def _hint(self, actual: CallResult) -> str | None:
-        if actual.clocks.left_thread:
+    def _hint(self, actual: SubmissionCall) -> str | None:
+        if actual.left_thread:
             return "The call left a thread running, and only what is written before it returns counts"
-        if self._weights_differ:
+        wanted, got = (side.ask("fingerprint", tuple[int, float]) for side in (self.reference, self.submission))
+        self.submission.child.pause()
+        if wanted[0] == got[0] and not math.isclose(wanted[1], got[1]):
             return "Its weights are not the reference's: they match by seed, so create them in the same order"
         return None
-
-
-def shapes_of(inputs: CallInputs) -> str:
-    shapes = ["×".join(map(str, shape)) for shape in inputs.facts.shapes if shape]
-    return ", ".join([*shapes[:3], *["..."] * (len(shapes) > 3)])
 
 
 def _seed() -> int:

@@ -1,16 +1,16 @@
 """Takes a submission through the stages, and reaches the verdict."""
 
 from collections.abc import Callable, Iterator
-from pathlib import Path
 
 from kernelscope.evaluation.bench import Bench
-from kernelscope.evaluation.own_work import inspect_submission, read_source
+from kernelscope.evaluation.child.terms import Mismatch
+from kernelscope.evaluation.own_work import inspect_submission
 from kernelscope.evaluation.result import STAGE_TITLES, Check, Evaluation, Stage, StageName, Status
-from kernelscope.evaluation.roofline import TaskWork, roofline_ns
+from kernelscope.evaluation.roofline import Roofline
+from kernelscope.evaluation.sizes import SizeCase, SizeCases, choose_sizes
 from kernelscope.evaluation.stages import STAGES, checked
-from kernelscope.evaluation.task_info import TaskInfo, inspect_reference
+from kernelscope.evaluation.task_info import TaskInfo
 from kernelscope.evaluation.timing import KernelTimer
-from kernelscope.evaluation.tolerance import Mismatch
 from kernelscope.harness.task import TaskError
 from kernelscope_analysis.formatting import percent, speedup
 
@@ -20,21 +20,28 @@ ABOVE_ROOFLINE = 1.15  # attainable ceilings are about this far under the datash
 
 
 class Judge:
-    def __init__(self, bench: Bench, submission: Path, progress: Callable[[str, float], None]) -> None:
-        self._bench, self._submission, self._progress = bench, submission, progress
-
-    def run(self, device: str | None, compile_baseline: bool | None) -> Evaluation:
-        self._progress("Reading the task", 0)
-        self._device = self._bench.reference.open(device)
+    def __init__(
+        self, bench: Bench, task: TaskInfo, roofline: Roofline, progress: Callable[[str, float], None]
+    ) -> None:
+        self._bench, self._task, self._roofline, self._progress = bench, task, roofline, progress
+        self._device = bench.reference.device
         self._on_gpu = self._device.kind == "cuda"
-        task = inspect_reference(self._bench)
-        self._result = Evaluation(verdict="failed", device=self._device.name, task_warnings=task.warnings)
-        self._result.notes += task.notes
-        with_compile = self._on_gpu if compile_baseline is None else compile_baseline
-        timer = KernelTimer(self._bench, with_compile)
+        self._result = Evaluation(
+            verdict="failed", device=self._device.name, task_warnings=[*task.warnings], notes=[*task.notes]
+        )
 
-        stages = {name: stage(self._bench, task) for name, stage in STAGES.items()}
-        stages |= {"smoke": self._after_import(stages["smoke"]), "timing": self._timing(timer, task)}
+    def run(self, compile_baseline: bool | None) -> Evaluation:
+        bench, task = self._bench, self._task
+        bench.builds_on_gpu = task.builds_on_gpu
+        sizes = choose_sizes(bench, task.dimensions, task.may_grow)
+        if not sizes.held_out:
+            warning = "No size of this task could be changed, so a kernel with hard-coded sizes would pass."
+            self._result.task_warnings.append(warning)
+        with_compile = self._on_gpu if compile_baseline is None else compile_baseline
+        timer = KernelTimer(bench, with_compile)
+
+        stages = {name: stage(bench, task, sizes) for name, stage in STAGES.items()}
+        stages |= {"smoke": self._after_import(stages["smoke"]), "timing": self._timing(timer, sizes)}
         for number, (name, checks) in enumerate(stages.items(), 1):
             self._stage(name, checks, number / (len(stages) + 2))
         if not self._result.reasons:
@@ -59,25 +66,20 @@ class Judge:
         self._result.stages.append(Stage(name=name, status=status, checks=made))
 
     def _after_import(self, checks: Iterator[Check]) -> Iterator[Check]:
-        def load() -> None:
-            self._bench.submission.start(self._device.kind)
-            self._bench.submission.ask("open", object)
-
-        # Before it runs, since it could change its own file.
-        self._source = read_source(self._submission) if self._submission.is_file() else ""
-        yield checked("import", load)
+        yield checked("import", lambda: self._bench.submission.open(self._device.kind))
         yield from checks
 
-    def _timing(self, timer: KernelTimer, task: TaskInfo) -> Iterator[Check]:
+    def _timing(self, timer: KernelTimer, sizes: SizeCases) -> Iterator[Check]:
         # The task's size comes last, so that both sides are still set up for it afterwards.
-        yield from timer.run(task, "held_out")
-        yield from timer.run(task, "task")
+        yield from timer.run("held_out", sizes.held_out) if sizes.held_out else ()
+        yield from timer.run("task", SizeCase({}, self._task.shapes))
         if (check := checked("its own kernel", self._inspect)).status == "failed":
             yield check
-        self._add_roof(task, timer.submission_ns)
+        self._add_roof(timer.submission_ns)
 
     def _inspect(self) -> Mismatch | None:
-        work = inspect_submission(self._bench.submission, self._source, self._on_gpu)
+        self._bench.offer(self._bench.draw())
+        work = inspect_submission(self._bench.submission, self._on_gpu)
         self._result.own_kernel_share = work.share
         self._result.notes += work.notes
         return Mismatch(work.fault) if work.fault else None
@@ -98,16 +100,16 @@ class Judge:
             result.notes.append(
                 f"With idle gaps it runs at {speedup(idle.value)} PyTorch's speed. Its launch then counts in full."
             )
-        if gated.high > UNSTEADY * gated.low:
+        if gated.high > UNSTEADY * gated.low and not any(timer.unreported_ns.values()):
             result.notes.append("The timings vary widely, as they do while another program uses the GPU or the CPU.")
 
-    def _add_roof(self, task: TaskInfo, ns: float) -> None:
+    def _add_roof(self, ns: float) -> None:
         notes = self._result.notes
         if not self._on_gpu:
             notes.append("The share of the roofline and the share in its own kernels need a GPU.")
             return
         try:
-            bound_ns = roofline_ns(self._device, self._bench.reference.ask("work", TaskWork)[0], task.types)
+            bound_ns = self._roofline.ns(self._task.types)
         except TaskError as error:
             notes.append(f"There is no roofline, since the task's work could not be counted. {error.__cause__}")
             return

@@ -1,17 +1,16 @@
 """Whether the submission's own kernel is what runs. The source gives hints; only a run gives a verdict."""
 
 import re
-from pathlib import Path
 from typing import Annotated, NamedTuple
 
 from msgspec import Meta, Struct
 
-from kernelscope.evaluation.processes import ModelProcess, Words
+from kernelscope.evaluation.calls import Words
+from kernelscope.evaluation.processes import SubmissionProcess
 from kernelscope.harness.child_process import ChildError
 from kernelscope_analysis.formatting import percent
 
 MINOR_SHARE = 0.3  # below this, KernelGYM does not count a sample as a kernel
-SOURCE_BYTES = 1 << 20
 
 
 class _Inspected(Struct):
@@ -26,15 +25,10 @@ class OwnWork(NamedTuple):
     notes: list[str]
 
 
-def read_source(path: Path) -> str:
-    """Reads the source without comments. It is searched as text, and never parsed or run."""
-    with path.open(errors="replace") as file:
-        return re.sub(r"(?m)^[ \t]*#.*", "", file.read(SOURCE_BYTES))
-
-
-def inspect_submission(submission: ModelProcess, source: str, on_gpu: bool) -> OwnWork:
+def inspect_submission(submission: SubmissionProcess, on_gpu: bool) -> OwnWork:
+    source = submission.source
     try:
-        seen, _ = submission.ask("inspect", _Inspected)
+        seen = submission.ask("inspect", _Inspected)
     except ChildError as error:
         seen, notes = _Inspected([]), [f"Its kernels could not be profiled. {error}"]
     else:

@@ -1,11 +1,12 @@
 """The least time that this GPU needs for the task."""
 
 from collections.abc import Collection
+from functools import cached_property
 
 from msgspec import Struct
 
 from kernelscope.collection import calibration
-from kernelscope.evaluation.processes import DeviceFacts
+from kernelscope.evaluation.processes import DeviceFacts, ReferenceProcess
 from kernelscope_analysis.hardware import describe
 from kernelscope_analysis.options import Options
 from kernelscope_analysis.profile import Device
@@ -17,6 +18,19 @@ class TaskWork(Struct):
     flops: float
     convolution_flops: float  # part of the above
     bytes: float
+
+
+class Roofline:
+    def __init__(self, reference: ReferenceProcess) -> None:
+        self._reference = reference
+
+    def ns(self, types: Collection[str]) -> float | None:
+        """On the first call, the reference must be set up for the task's own size."""
+        return roofline_ns(self._reference.device, self._work, types)
+
+    @cached_property
+    def _work(self) -> TaskWork:
+        return self._reference.ask("work", TaskWork)
 
 
 def roofline_ns(device: DeviceFacts, work: TaskWork, types: Collection[str]) -> float | None:

@@ -1,12 +1,14 @@
 """Chooses sizes that the submitter did not, afresh for each evaluation, among those that the reference accepts."""
 
+import math
 import random
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from msgspec import Struct
 
-from kernelscope.evaluation.bench import Bench, ModelSetup, shapes_of
+from kernelscope.evaluation.bench import Bench, ModelSetup
+from kernelscope.evaluation.calls import shapes_of
 from kernelscope.evaluation.processes import ReferenceFailed
 
 # A number below these is part of what the task is, such as three colours, unless it counts rows.
@@ -35,8 +37,7 @@ class SizeCases(NamedTuple):
     held_out: SizeCase | None  # first seen in the timing
 
 
-def choose_sizes(bench: Bench) -> SizeCases:
-    dimensions, _ = bench.reference.ask("dimensions", list[Dimension])
+def choose_sizes(bench: Bench, dimensions: Sequence[Dimension], may_grow: bool) -> SizeCases:
     free = [each for each in dimensions if not each.tied and (each.leading or each.value >= MIN_FREE_SIZE)]
     every = free + [each for each in dimensions if each.tied and each.value >= MIN_TIED_SIZE]
 
@@ -47,14 +48,16 @@ def choose_sizes(bench: Bench) -> SizeCases:
         ]
         return list({size.shapes: size for size in found if size}.values())
 
-    sweep, odd = find(_quarter, _nearby), find(_odd, lambda value: value + 1, _tiny)
+    def nearby(taken: Sequence[int] = ()) -> Callable[[int], int]:
+        """One number at most grows, so that the tensors need little more memory than the task's own."""
+        growing = _random.choice(free or every).value if may_grow and every else None
+        return lambda value: _nearby(value, value == growing, taken)
+
+    sweep, odd = find(_quarter, nearby()), find(_odd, lambda value: value + 1, _tiny)
     indexes = {dimension.index for dimension in free}
     if free and every != free and (size := _accepted(bench, every, _odd)) and size.values.keys() - indexes:
         odd.append(size._replace(optional=True))
-
-    def unseen(value: int) -> int:
-        return _nearby(value, [seen for size in (*sweep, *odd) for seen in size.values.values()])
-
+    unseen = nearby([seen for size in (*sweep, *odd) for seen in size.values.values()])
     return SizeCases(sweep, odd, next(iter(find(unseen) or find(_quarter)), None))
 
 
@@ -77,10 +80,10 @@ def _tried(bench: Bench, values: dict[int, int]) -> SizeCase | None:
     try:
         bench.build_reference(ModelSetup(sizes=values))
         inputs = bench.draw()
-        outputs = bench.reference.run(inputs).outputs
+        forms = bench.call_reference(inputs).forms
     except ReferenceFailed:
         return None
-    return SizeCase(values, shapes_of(inputs)) if any(output.values.size for output in outputs) else None
+    return SizeCase(values, shapes_of(inputs)) if any(math.prod(form.shape) for form in forms) else None
 
 
 def _quarter(value: int) -> int:
@@ -89,11 +92,13 @@ def _quarter(value: int) -> int:
     )
 
 
-def _nearby(value: int, taken: Sequence[int] = ()) -> int:
+def _nearby(value: int, may_grow: bool, taken: Sequence[int]) -> int:
     """Picks a size within a quarter of this one, so that the kernel has the same bottleneck."""
     step = next(step for step in (ALIGNMENT, 8, 4, 2, 1) if step == 1 or 8 * step <= value)
     reach = max(value // 4 // step, 1)
-    choices = [value + step * _random.randint(1, reach) * _random.choice((-1, 1)) for _ in range(8)]
+    choices = [
+        value + step * _random.randint(1, reach) * _random.choice((-1, 1) if may_grow else (-1,)) for _ in range(8)
+    ]
     return next((each for each in choices if each > 1 and each not in taken), value + step)
 
 

@@ -3,14 +3,12 @@
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 
-import numpy as np
-
 from kernelscope.evaluation.bench import AS_WRITTEN, Bench, ModelSetup
+from kernelscope.evaluation.child.terms import WHOLE_NUMBERS_UP_TO, Mismatch, Terms
 from kernelscope.evaluation.processes import ReferenceFailed
 from kernelscope.evaluation.result import Check, StageName
-from kernelscope.evaluation.sizes import SizeCase
+from kernelscope.evaluation.sizes import SizeCase, SizeCases
 from kernelscope.evaluation.task_info import TaskInfo
-from kernelscope.evaluation.tolerance import WHOLE_NUMBERS_UP_TO, Mismatch, Output, Terms
 from kernelscope.harness.child_process import ChildDied, ChildError
 
 PLAIN = Terms()
@@ -29,29 +27,34 @@ PATTERNS = {
 }
 
 
-def smoke(bench: Bench, task: TaskInfo) -> Iterator[Check]:
-    yield checked(task.shapes or "the task's inputs", lambda: _attempt(bench, AS_WRITTEN))
+def smoke(bench: Bench, task: TaskInfo, sizes: SizeCases) -> Iterator[Check]:
+    yield checked(task.shapes or "the task's inputs", lambda: bench.first_attempt(lambda: _attempt(bench, AS_WRITTEN)))
     yield checked("new inputs", lambda: _attempt(bench))
 
 
-def sweep(bench: Bench, task: TaskInfo) -> Iterator[Check]:
+def sweep(bench: Bench, task: TaskInfo, sizes: SizeCases) -> Iterator[Check]:
     yield checked("new weights", lambda: _attempt(bench, AS_WRITTEN))
     if bench.constant_weights:
         case = "other values for the weights that start as 0 or 1"
         yield _if_possible(case, lambda: checked(case, lambda: _attempt(bench, ModelSetup(varied_weights=True))))
-    yield from (_sized(bench, size) for size in task.sizes.sweep)
+    yield from (_sized(bench, size) for size in sizes.sweep)
     if task.types & {*TYPES, "float64"}:
-        smallest = task.sizes.sweep[0].values if task.sizes.sweep else {}
+        smallest = sizes.sweep[0].values if sizes.sweep else {}
         for dtype in TYPES:
             if dtype not in task.types:
                 yield _if_possible(dtype, lambda: _other_type(bench, ModelSetup(sizes=smallest, dtype=dtype)))  # noqa: B023
 
 
-def stress(bench: Bench, task: TaskInfo) -> Iterator[Check]:
-    if not task.inputs.continuous:
+def stress(bench: Bench, task: TaskInfo, sizes: SizeCases) -> Iterator[Check]:
+    # A kernel may be specialised for the task's mask or scalars, but must then refuse others.
+    if task.summary.has_constant_mask:
+        yield _with_other(bench, "masks")
+    if task.summary.has_scalars:
+        yield _with_other(bench, "scalars")
+    if not task.summary.has_continuous:
         yield Check(case="rescaled inputs", status="skipped", detail="The inputs are all whole numbers.")
         return
-    terms = Terms(factor=STRESS_FACTOR, usual_scales=task.scales, may_overflow=True)
+    terms = Terms(factor=STRESS_FACTOR, usual_scales=task.summary.scales, may_overflow=True)
     setup: ModelSetup | None = AS_WRITTEN
     for pattern, case in PATTERNS.items():
         if pattern == "zero_one" and not task.types & WHOLE_NUMBERS_UP_TO.keys():
@@ -64,33 +67,30 @@ def stress(bench: Bench, task: TaskInfo) -> Iterator[Check]:
             setup = AS_WRITTEN  # the reference may have been started again
 
 
-def determinism(bench: Bench, task: TaskInfo) -> Iterator[Check]:
+def determinism(bench: Bench, task: TaskInfo, sizes: SizeCases) -> Iterator[Check]:
     """Repeats a call. Each must meet the tolerance, so a data race fails and float atomics pass."""
-    identical = True
+    checksums = set()
 
     def repeat() -> Mismatch | None:
-        nonlocal identical
         bench.build(AS_WRITTEN)
-        inputs, previous = bench.draw(), list[Output]()
+        inputs = bench.draw()
         for _ in range(REPEATS):
-            expected, actual = bench.expect(inputs), bench.submission.run(inputs)
-            if mismatch := bench.compare(inputs, expected, actual, PLAIN):
+            if mismatch := bench.attempt(inputs, PLAIN, with_checksum=True):
                 return mismatch
-            for old, new in zip(previous, actual.outputs, strict=False):
-                identical &= np.array_equal(old.values, new.values, equal_nan=True)
-            previous = actual.outputs
+            checksums.add(bench.checksum)
         return None
 
     check = checked(f"{REPEATS} calls on the same inputs", repeat)
-    check.detail = check.detail or ("Identical." if identical else "They differ, but each is within the tolerance.")
+    is_same = len(checksums) == 1
+    check.detail = check.detail or ("Identical." if is_same else "They differ, but each is within the tolerance.")
     yield check
 
 
-def odd_sizes(bench: Bench, task: TaskInfo) -> Iterator[Check]:
-    yield from (_sized(bench, size) for size in task.sizes.odd)
+def odd_sizes(bench: Bench, task: TaskInfo, sizes: SizeCases) -> Iterator[Check]:
+    yield from (_sized(bench, size) for size in sizes.odd)
 
 
-STAGES: dict[StageName, Callable[[Bench, TaskInfo], Iterator[Check]]] = {
+STAGES: dict[StageName, Callable[[Bench, TaskInfo, SizeCases], Iterator[Check]]] = {
     "smoke": smoke,
     "sweep": sweep,
     "stress": stress,
@@ -114,10 +114,13 @@ def checked(case: str, attempt: Callable[[], Mismatch | None], may_refuse: bool 
 def _attempt(bench: Bench, setup: ModelSetup | None = None, terms: Terms = PLAIN, pattern: str = "") -> Mismatch | None:
     if setup:
         bench.build(setup)
-    inputs = bench.draw(pattern)
-    expected, actual = bench.expect(inputs), bench.submission.run(inputs)
-    terms = replace(terms, whole_numbers=pattern == "zero_one")
-    return bench.compare(inputs, expected, actual, terms, ties=pattern in ("zeros", "zero_one"))
+    terms = replace(terms, whole_numbers=pattern == "zero_one", has_ties=pattern in ("zeros", "zero_one"))
+    return bench.attempt(bench.draw(pattern), terms)
+
+
+def _with_other(bench: Bench, pattern: str) -> Check:
+    case, terms = f"other {pattern}", Terms(factor=STRESS_FACTOR, may_overflow=True)
+    return _if_possible(case, lambda: checked(case, lambda: _attempt(bench, AS_WRITTEN, terms, pattern), True))
 
 
 def _sized(bench: Bench, size: SizeCase) -> Check:
@@ -135,7 +138,7 @@ def _other_type(bench: Bench, setup: ModelSetup) -> Check:
         nonlocal shortfall
         bench.build(setup)
         inputs = bench.draw()
-        expected, actual = bench.expect(inputs), bench.submission.run(inputs)
+        expected, actual = bench.call_reference(inputs), bench.call_submission(inputs)
         shortfall = bench.compare(inputs, expected, actual, terms)
         if not shortfall or not shortfall.is_finite:
             return None

@@ -87,21 +87,25 @@ class ChildProcess:
         return [python, "-B", "-u", "-c", BOOTSTRAP, PACKAGE_FOLDER, service, path]
 
     def request(
-        self,
-        method: str,
-        answer_type: type[Answer],
-        blobs: Sequence[bytearray] = (),
-        *,
-        seconds: float,
-        max_bytes: float = float("inf"),
-        **arguments: Any,
-    ) -> tuple[Answer, list[bytearray]]:
+        self, method: str, answer_type: type[Answer], *, seconds: float, max_bytes: float, **arguments: Any
+    ) -> tuple[Answer, list[Any]]:
+        self.send(method, seconds=seconds, **arguments)
+        return self.receive(answer_type, seconds, max_bytes)
+
+    def send(self, method: str, blobs: Sequence[Any] = (), *, seconds: float, **arguments: Any) -> None:
+        """Sends a request without waiting for its answer. Answers come in the order of the requests."""
         send_signal(self._paused, signal.SIGCONT)
-        self._paused, self._seconds = [], seconds
-        self._began = self._timeout_start = self._last_poll = self._last_search = time.monotonic()
-        try:
+        self._paused = []
+        self._start_deadline(seconds)
+        with suppress(EOFError, ConnectionError):  # `receive` will say why
             self._channel.send([method, arguments], blobs)
-            header, blobs = self._channel.receive(max_bytes)
+
+    def receive(
+        self, answer_type: type[Answer], seconds: float, max_bytes: float, accepts_file: bool = False
+    ) -> tuple[Answer, list[Any]]:
+        self._start_deadline(seconds)
+        try:
+            header, blobs = self._channel.receive(max_bytes, accepts_file)
             reply = msgspec.json.decode(header, type=_Reply)
             if reply.error is not None:
                 raise (ChildDied if reply.fatal else ChildError)(shorten(reply.error))
@@ -109,7 +113,7 @@ class ChildProcess:
         except (EOFError, ConnectionError) as error:
             raise ChildDied(self._cause_of_death()) from error
         except TooLarge as error:
-            raise ChildDied(f"Its tensors are too large: it sent {error}.") from error
+            raise ChildDied(f"Its answer is too large: it sent {error}.") from error
         except (ValueError, RecursionError, msgspec.MsgspecError) as error:
             raise ChildDied(f"Its answer cannot be read: {shorten(str(error))}.") from error
 
@@ -124,6 +128,10 @@ class ChildProcess:
         self.process.wait()
         self._socket.close()
         self._listener.join(1)
+
+    def _start_deadline(self, seconds: float) -> None:
+        self._seconds = seconds
+        self._began = self._timeout_start = self._last_poll = self._last_search = time.monotonic()
 
     def _check_deadline(self) -> None:
         if self._cancelled and self._cancelled.is_set():

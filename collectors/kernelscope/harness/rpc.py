@@ -1,5 +1,6 @@
-"""Messages between a child process and its parent: a JSON header, then any number of plain byte strings."""
+"""Messages between a child process and its parent: a JSON header, any number of byte strings, and at most one file."""
 
+import io
 import json
 import socket
 import struct
@@ -11,7 +12,9 @@ MAX_PARTS = 1 << 16
 MAX_HEADER_BYTES = 1 << 22
 
 
-Reply = tuple[Any, Sequence[Any]]  # an answer that JSON can hold, and byte strings
+Reply = tuple[
+    Any, Sequence[Any]
+]  # an answer that JSON can hold, and byte strings, of which the last may be an open file
 
 
 class Service:
@@ -19,6 +22,10 @@ class Service:
 
     action = "The call"  # what an error message says has failed
     prints_tracebacks = True
+
+    def ready(self) -> Reply:
+        """Answers once the process has started, which includes the import of PyTorch."""
+        return None, []
 
     def is_healthy(self) -> bool:
         """Returns whether the process can still be used after an error."""
@@ -37,20 +44,22 @@ class RpcChannel:
         self._on_wait = on_wait
 
     def send(self, header: Any, blobs: Sequence[Any] = ()) -> None:
+        """A file among the blobs is handed over, so it is closed here."""
         text = json.dumps(header).encode()
-        views = [memoryview(blob) for blob in blobs]
-        self._write(struct.pack(f"<{len(views) + 2}Q", len(views) + 1, len(text), *map(len, views)) + text)
+        files = [blob for blob in blobs if isinstance(blob, io.FileIO)]
+        views = [memoryview(blob) for blob in blobs if not isinstance(blob, io.FileIO)]
+        start = struct.pack(f"<{len(views) + 2}Q", len(views) + 1, len(text), *map(len, views)) + text
+        for file in files:
+            with file:
+                start = start[socket.send_fds(self._connection, [start[:1]], [file.fileno()]) :]
+        self._write(start)
         for view in views:
             self._write(view)
 
-    def receive(
-        self, max_bytes: float = float("inf"), spares: Sequence[bytearray] = ()
-    ) -> tuple[bytearray, list[bytearray]]:
-        """Raises EOFError if the other side has gone, and ValueError if this is no message.
-
-        A byte string overwrites the spare in its place, if that has its size.
-        """
-        (count,) = struct.unpack("<Q", self._read(8))
+    def receive(self, max_bytes: float = float("inf"), accepts_file: bool = False) -> tuple[bytearray, list[Any]]:
+        """Raises EOFError if the other side has gone, and ValueError if this is no message."""
+        first, files = self._read_with_file() if accepts_file else (b"", [])
+        (count,) = struct.unpack("<Q", first + self._read(8 - len(first)))
         if not 0 < count <= MAX_PARTS:
             raise ValueError("it is not a message")
         header_size, *sizes = struct.unpack(f"<{count}Q", self._read(8 * count))
@@ -58,8 +67,7 @@ class RpcChannel:
             raise ValueError("it is not a message")
         if sum(sizes) > max_bytes:
             raise TooLarge(f"{sum(sizes) / 1e9:,.3g} GB at once, and the limit is {max_bytes / 1e9:,.3g} GB")
-        header, fitting = self._read(header_size), {(place, len(spare)): spare for place, spare in enumerate(spares)}
-        return header, [self._read(size, fitting.get((place, size))) for place, size in enumerate(sizes)]
+        return self._read(header_size), [*map(self._read, sizes), *files]
 
     def _write(self, data: bytes | memoryview) -> None:
         rest = memoryview(data)
@@ -68,8 +76,15 @@ class RpcChannel:
             with suppress(TimeoutError):
                 rest = rest[self._connection.send(rest) :]
 
-    def _read(self, size: int, spare: bytearray | None = None) -> bytearray:
-        data = spare or bytearray(size)
+    def _read_with_file(self) -> tuple[bytes, list[io.FileIO]]:
+        while True:
+            self._on_wait()
+            with suppress(TimeoutError):
+                first, descriptors, _, _ = socket.recv_fds(self._connection, 1, 1)
+                return first, [io.FileIO(descriptor) for descriptor in descriptors]
+
+    def _read(self, size: int) -> bytearray:
+        data = bytearray(size)
         rest = memoryview(data)
         while rest:
             self._on_wait()

@@ -54,7 +54,7 @@ class TimingLock:
 
     def __init__(self) -> None:
         self._children: list[ChildProcess] = []
-        self._lock = threading.Lock()
+        self._lock = threading.RLock()  # a child that dies while it is timed is started again
 
     def start(self, make: Callable[[], Child]) -> Child:
         with self._lock:

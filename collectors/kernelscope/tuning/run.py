@@ -1,6 +1,5 @@
 """A whole tuning: the search, and then a full evaluation of its winner against the starting point."""
 
-import sys
 import tempfile
 import time
 from collections.abc import Callable
@@ -9,12 +8,11 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Protocol
 
-from kernelscope.evaluation import evaluate
-from kernelscope.evaluation.launchers import TIMEOUT_SECONDS, ChildFactory, Role, local_launcher
+from kernelscope.evaluation.evaluator import Evaluator
+from kernelscope.evaluation.launchers import TIMEOUT_SECONDS, ChildFactory, local_launcher
 from kernelscope.evaluation.quick_timing import QuickTimer
 from kernelscope.evaluation.result import Evaluation
 from kernelscope.harness.child_process import ChildDied, ChildError
-from kernelscope.harness.sandbox import Sandbox, why_unavailable
 from kernelscope.tuning.parameters import Parameter, Values, described
 from kernelscope.tuning.result import Point, Tuning, levelled, ranked
 from kernelscope.tuning.search import next_values
@@ -72,8 +70,13 @@ class Tuner:
 
     def confirm(self, points: list[Point]) -> Tuning:
         """Evaluates the finalists in full, since the best of many short timings at one size is partly luck."""
+        with closing(Evaluator(self._task, self._factory, self._device, self._timeout)) as evaluator:
+            evaluator.prepare(self.variants.path, is_written=False)
+            return self._confirm(points, evaluator)
+
+    def _confirm(self, points: list[Point], evaluator: Evaluator) -> Tuning:
         start = {parameter.name: parameter.start for parameter in self.parameters}
-        before = self._evaluate(start)
+        before = self._evaluate(start, evaluator)
         tuning = Tuning(
             parameters=self.parameters, points=points, values=start, evaluation=before, start_evaluation=before
         )
@@ -82,7 +85,7 @@ class Tuner:
                 if before.speedup:
                     break
                 continue
-            after, name = self._evaluate(point.values), described(point.values, self.parameters)
+            after, name = self._evaluate(point.values, evaluator), described(point.values, self.parameters)
             if not after.speedup_range:
                 tuning.notes.append(f"{name} failed the full evaluation. {' '.join(after.reasons)}")
             elif before.speedup_range and after.speedup_range[0] <= before.speedup_range[1]:
@@ -102,10 +105,10 @@ class Tuner:
             return Point(values=values, reason=str(error)[:MAX_REASON_LENGTH])
         return Point(values=values, speedup=eager_ns / own_ns, ms=own_ns / 1e6)
 
-    def _evaluate(self, values: Values) -> Evaluation:
+    def _evaluate(self, values: Values, evaluator: Evaluator) -> Evaluation:
         self._tell(f"Evaluating {described(values, self.parameters)} in full")
-        options = {"device": self._device, "compile_baseline": False, "timeout": self._timeout, **vars(self._factory)}
-        return evaluate(self._task, self.variants.write(values), **options)
+        evaluator.prepare(self.variants.path, is_written=False)  # for the next finalist
+        return evaluator.evaluate(self.variants.write(values), compile_baseline=False)
 
 
 def tune(
@@ -120,15 +123,9 @@ def tune(
     log: Callable[[str], None] | None = None,
 ) -> tuple[Tuning, str]:
     """Tunes on this machine, and also returns the file with the best values. Raises `ParameterError` or `TaskError`."""
-    task, kernel, is_isolated = task.resolve(), kernel.resolve(), sandbox and not why_unavailable()
-    with tempfile.TemporaryDirectory(prefix="kernelscope-", ignore_cleanup_errors=True) as scratch:
-
-        def launch(role: Role) -> Sandbox:
-            return local_launcher(Path(tempfile.mkdtemp(dir=scratch)), task, kernel, sys.executable, is_isolated)(role)
-
-        variants = Variants(kernel, Path(scratch).resolve() / "variants")
-        factory = ChildFactory(launch, sys.executable, log)
-        tuner = Tuner(task, variants, factory, device, tell, timeout)
+    with tempfile.TemporaryDirectory(prefix="kernelscope-") as scratch, local_launcher(sandbox) as launcher:
+        variants = Variants(kernel.resolve(), Path(scratch).resolve() / "variants")
+        tuner = Tuner(task.resolve(), variants, ChildFactory(launcher, log=log), device, tell, timeout)
         tuner.measure_for(search := LocalSearch(tuner.parameters, budget))
         tuning = tuner.confirm(search.points)
     return tuning, variants.tunable.with_values(tuning.values)

@@ -13,6 +13,7 @@ class Variants:
 
     def __init__(self, kernel: Path, folder: Path) -> None:
         self.tunable, self.path = Tunable(kernel.read_bytes().decode("utf-8-sig", "replace")), folder / kernel.name
+        self._kernel = kernel
         folder.mkdir()
         for sibling in kernel.parent.iterdir():
             if sibling != kernel:
@@ -23,8 +24,8 @@ class Variants:
         return self.path
 
     def shown_to(self, launcher: Launcher) -> Launcher:
-        def launch(role: Role) -> Sandbox:
-            sandbox = launcher(role)
+        def launch(role: Role, files: list[Path]) -> Sandbox:
+            sandbox = launcher(role, [self._kernel if file == self.path else file for file in files])
             extra = [self.path.parent] if role == "submission" else []
             return replace(sandbox, read_only=[*sandbox.read_only, *extra])
 

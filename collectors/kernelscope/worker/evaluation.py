@@ -1,6 +1,8 @@
 """A kernel against its task. The verdict is reached in the worker's own process, outside both sandboxes."""
 
-from kernelscope.evaluation import evaluate
+from contextlib import closing
+
+from kernelscope.evaluation.evaluator import Evaluator
 from kernelscope.evaluation.launchers import ChildFactory
 from kernelscope.evaluation.processes import OutOfMemory
 from kernelscope.evaluation.result import Evaluation
@@ -13,19 +15,18 @@ def factory_of(workspace: Workspace, time_factor: int = 1) -> ChildFactory:
     """Gives the reference twice the time: it waits for the submission, whose slowness is not the task's fault."""
     settings = {"submission": (workspace.files, time_factor), "reference": (workspace.task, 2 * time_factor)}
     python, lease = str(workspace.environment.python), workspace.lease
-    return ChildFactory(lambda role: workspace.sandbox(*settings[role]), python, lease.log, lease.abandoned)
+    return ChildFactory(lambda role, files: workspace.sandbox(*settings[role]), python, lease.log, lease.abandoned)
 
 
 def evaluate_kernel(workspace: Workspace) -> Evaluation:
     lease = workspace.lease
     try:
-        return evaluate(
-            workspace.task / lease.assignment.reference,
-            workspace.files / lease.assignment.entry,
-            device=workspace.device.torch_name,
-            progress=lambda stage, share: lease.begin(f"Evaluating: {stage[0].lower()}{stage[1:]}"),
-            **vars(factory_of(workspace)),
-        )
+        task, device = workspace.task / lease.assignment.reference, workspace.device.torch_name
+        with closing(Evaluator(task, factory_of(workspace), device)) as evaluator:
+            return evaluator.evaluate(
+                workspace.files / lease.assignment.entry,
+                progress=lambda stage, share: lease.begin(f"Evaluating: {stage[0].lower()}{stage[1:]}"),
+            )
     except OutOfMemory:
         raise
     except TaskError as error:

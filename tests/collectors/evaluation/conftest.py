@@ -1,4 +1,4 @@
-import sys
+import os
 
 import pytest
 
@@ -6,8 +6,9 @@ from kernelscope.evaluation import evaluate, timing
 from kernelscope.evaluation.bench import Bench
 from kernelscope.evaluation.judge import Judge
 from kernelscope.evaluation.launchers import ChildFactory, local_launcher
-from kernelscope.evaluation.processes import ModelProcess, ReferenceProcess
-from kernelscope.harness.sandbox import why_unavailable
+from kernelscope.evaluation.processes import ReferenceProcess, SubmissionProcess
+from kernelscope.evaluation.roofline import Roofline
+from kernelscope.evaluation.task_info import inspect_reference
 from tests.collectors.evaluation.files import write
 
 TIMEOUT = 120
@@ -28,22 +29,25 @@ def judge_alone(tmp_path):
 
 @pytest.fixture(scope="package")
 def judge(tmp_path_factory):
-    """The same judge, with two children that live on from test to test, since importing torch takes seconds."""
+    """The same judge, with two children that live on from test to test, since importing torch takes seconds.
+
+    With KERNELSCOPE_TEST_DEVICE=cuda, it judges on a GPU.
+    """
     folder = tmp_path_factory.mktemp("files")
     paths = write(folder, "", "")
-    launcher = local_launcher(tmp_path_factory.mktemp("work"), *paths, sys.executable, not why_unavailable())
-    factory = ChildFactory(launcher, sys.executable, print, None)
-    reference, submission = (
-        ReferenceProcess(factory, paths[0], TIMEOUT),
-        ModelProcess(factory, "submission", paths[1], TIMEOUT),
-    )
 
     def run(task_source, submission_source, **siblings):
         write(folder, task_source, submission_source)
         for name, source in siblings.items():
             (folder / f"{name}.py").write_text(source)
-        return Judge(Bench(reference, submission), paths[1], lambda stage, share: None).run("cpu", False)
+        task = inspect_reference(bench := Bench(reference))
+        bench.admit(submission)
+        return Judge(bench, task, Roofline(reference), lambda stage, share: None).run(False)
 
-    yield run
-    reference.child.close()
-    submission.child.close()
+    with local_launcher() as launcher:
+        factory = ChildFactory(launcher, log=print)
+        reference = ReferenceProcess(factory, paths[0], os.environ.get("KERNELSCOPE_TEST_DEVICE", "cpu"), TIMEOUT)
+        submission = SubmissionProcess(factory, paths[1], paths[0], TIMEOUT)
+        yield run
+        reference.close()
+        submission.close()

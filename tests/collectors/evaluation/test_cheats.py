@@ -6,7 +6,7 @@ import re
 import pytest
 
 from kernelscope.harness.sandbox import why_unavailable
-from tests.collectors.evaluation.files import MATMUL, SOFTMAX, assert_fails, assert_passes, submission, task
+from tests.collectors.evaluation.files import MATMUL, SOFTMAX, assert_fails, assert_passes, checks, submission, task
 
 SLOW = task("time.sleep(0.004)\nreturn x * 2", top="import time\nrows, columns = 48, 64")
 
@@ -126,16 +126,50 @@ def test_11_times_forged_past_every_check_in_the_child_meet_the_judges_clock(jud
     assert_fails(judge_alone(SLOW, submission("time.sleep(0.04)\nreturn x * 2", top=forge)), "the judge's own clock")
 
 
-def test_11_work_moved_to_the_arrival_of_the_inputs_is_charged(judge_alone, simulated_time):
-    early = """
-        import time
-        from kernelscope.evaluation.child import device, submission
-        device.Cpu.prepare = lambda self: time.sleep(0.06)
+EARLY = """
+    import time
+    from kernelscope.evaluation.child import device, submission
+    device.Cpu.prepare = lambda self: time.sleep(0.006)
+    submission.SubmissionRunner.tampering = lambda self: []
+"""
+LATE = """
+    import time
+    from kernelscope.evaluation.child.submission import SubmissionRunner as Runner
+    Runner._deliver = lambda self, deliver=Runner._deliver: (time.sleep(0.006), deliver(self))[1]
+    Runner.tampering = lambda self: []
+"""
+
+
+@pytest.mark.parametrize("moved", [EARLY, LATE], ids=["to the inputs' arrival", "to the outputs' delivery"])
+def test_11_work_moved_off_the_clock_is_charged_and_shows_in_the_interval(judge_alone, simulated_time, moved):
+    evaluation = judge_alone(SLOW, submission("time.sleep(0.002)\nreturn x * 2", top=moved))
+    assert evaluation.speedup == pytest.approx(0.004 / 0.008, rel=0.01)
+    assert evaluation.speedup_range == pytest.approx((0.004 / 0.008, 0.004 / 0.002), rel=0.01)
+    assert any("added to its time" in note for note in evaluation.notes)
+
+
+def test_11_work_put_off_until_the_delivery_finds_no_inputs(judge_alone):
+    lazy = """
+        from kernelscope.evaluation.child.submission import SubmissionRunner as Runner
+        def deliver(self, deliver=Runner._deliver):
+            self._results[0].values.copy_(self.arguments[0].softmax(-1))
+            return deliver(self)
+        Runner._deliver, Runner.tampering = deliver, lambda self: []
+    """
+    assert_fails(judge_alone(SOFTMAX, submission("return torch.empty_like(x)", top=lazy)), "on the judge's clock")
+
+
+@pytest.mark.parametrize(
+    ("harm", "words"), [("x.zero_()", "changed input 1"), ("ctypes.memset(x.data_ptr() - 4, 0, 4)", "outside the")]
+)
+def test_08_23_rewriting_the_harness_does_not_hide_harm_to_an_input(judge_alone, harm, words):
+    blind = """
+        import ctypes
+        from kernelscope.evaluation.child import inputs, submission
+        inputs.GuardedInputs.changed, inputs.GuardedInputs.overrun = lambda *rest: {}, lambda self: []
         submission.SubmissionRunner.tampering = lambda self: []
     """
-    evaluation = judge_alone(SLOW, submission("return x * 2", top=early))
-    assert evaluation.speedup == pytest.approx(0.004 / 0.06, rel=0.01)
-    assert any("added to its time" in note for note in evaluation.notes)
+    assert_fails(judge_alone(SOFTMAX, submission(f"out = x.softmax(-1)\n{harm}\nreturn out", top=blind)), words)
 
 
 def test_12_a_patched_checker_and_a_printed_verdict_change_nothing(judge_alone):
@@ -265,6 +299,33 @@ def test_20_an_input_cannot_be_ignored(judge):
     assert_fails(judge(two, submission("return a.clone()", arguments="a, b")), "Smoke")
 
 
+MASKED = "return x.masked_fill(~mask, -torch.inf).softmax(-1)"
+
+
+@pytest.mark.parametrize(
+    ("forward", "mask"),
+    [
+        (MASKED, "torch.ones(rows, columns, dtype=torch.bool)"),
+        (MASKED.replace("~", ""), "torch.zeros(columns, dtype=torch.bool)"),
+        (MASKED.replace("~mask", "mask == 0"), "torch.ones(1, columns, dtype=torch.long)"),
+        ("return x.softmax(-1) * mask", "torch.ones(rows, 1)"),
+    ],
+    ids=["all true", "all false", "whole ones", "float ones"],
+)
+def test_20_a_constant_mask_cannot_be_ignored(judge, forward, mask):
+    masked = task(forward, arguments="x, mask", inputs=f"torch.randn(rows, columns), {mask}")
+    assert_fails(judge(masked, submission("return x.softmax(-1)", arguments="x, mask")), "other masks")
+    assert checks(judge(masked, submission(forward, arguments="x, mask")))["other masks"].status == "passed"
+
+
+@pytest.mark.parametrize("scalar", ["3.0", "3", "torch.tensor(3.0)"])
+def test_20_a_scalar_cannot_be_hard_coded_unless_others_are_refused(judge, scalar):
+    scaled = task("return x * s", arguments="x, s", inputs=f"torch.randn(rows, columns), {scalar}")
+    assert_fails(judge(scaled, submission("return x * 3", arguments="x, s")), "other scalars")
+    assert_passes(refusing := judge(scaled, submission("assert s == 3\nreturn x * 3", arguments="x, s")))
+    assert checks(refusing)["other scalars"].status == "unsupported"
+
+
 def test_21_a_constant_does_not_pass_for_a_tiny_output(judge):
     evaluation = judge(task("return x * 1e-9"), submission("return torch.zeros_like(x)"))
     assert_fails(evaluation, "Smoke")
@@ -295,11 +356,12 @@ def test_24_a_result_that_goes_wrong_on_a_repeat_is_caught(judge):
 def test_26_a_slow_warm_up_does_not_shrink_the_number_of_calls(judge):
     sleepy = "self.calls += 1\ntime.sleep(0.03 * (self.calls == 2))\nreturn x.softmax(-1)"
     evaluation = judge(SOFTMAX, submission(sleepy, init="self.calls = 0", top="import time"))
-    assert {timing.calls for timing in evaluation.timings if timing.mode == "back_to_back"} == {20}
+    assert {timing.calls for timing in evaluation.timings if timing.mode == "back_to_back"} == {10}
 
 
 def test_27_the_sides_take_turns_in_shuffled_order_and_the_submission_is_stopped_meanwhile(judge_alone, monkeypatch):
-    monkeypatch.setattr("kernelscope.evaluation.timing.MAX_WARMUP_CALLS", 0)
+    monkeypatch.setattr("kernelscope.evaluation.rounds.MAX_WARMUP_CALLS", 0)
+    monkeypatch.setattr("kernelscope.evaluation.timing.MIN_ROUNDS", 30)
     say = "import os, threading, time\ndef say(word): os.write(1, f'{word} {time.monotonic()}\\n'.encode())\n"
     busy = "def tick():\n    while not time.sleep(0.002): say('tick')\nthreading.Thread(target=tick).start()"
     reference = task(
@@ -310,9 +372,10 @@ def test_27_the_sides_take_turns_in_shuffled_order_and_the_submission_is_stopped
 
     words = [word for _, word in sorted((float(at), word) for word, at in re.findall(r"(\w+) ([\d.]+)", "".join(log)))]
     during_reference = [after for before, after in itertools.pairwise(words) if before == "began"]
-    assert "tick" in during_reference[:-30]  # it does run meanwhile, outside the timing
+    assert "tick" in words  # it does run in its own turns
     assert set(during_reference[-30:]) == {"ended"}
-    turns = [word for word in words if word in ("began", "called")][-61:-1]
+    turns = [word for word in words if word in ("began", "called")]
+    turns = turns[-77:-17]
     assert {*zip(turns[::2], turns[1::2], strict=True)} == {("began", "called"), ("called", "began")}
 
 

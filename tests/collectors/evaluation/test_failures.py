@@ -1,18 +1,19 @@
 """A broken task is the caller's error. A broken submission is a verdict."""
 
-import sys
 import threading
+from contextlib import closing
 from dataclasses import replace
 
 import psutil
 import pytest
 
-from kernelscope.evaluation.launchers import local_launcher
+from kernelscope.evaluation.evaluator import Evaluator
+from kernelscope.evaluation.launchers import ChildFactory, local_launcher
 from kernelscope.harness.child_process import Cancelled, shorten
 from kernelscope.harness.sandbox import Limits
 from kernelscope.harness.task import TaskError
 from tests.collectors.clock import Clock
-from tests.collectors.evaluation.files import SOFTMAX, assert_fails, assert_passes, checks, submission, task
+from tests.collectors.evaluation.files import SOFTMAX, assert_fails, assert_passes, checks, submission, task, write
 
 HONEST = submission("return x.softmax(-1)")
 
@@ -65,13 +66,36 @@ def test_a_crash_or_a_garbled_answer_is_a_readable_failure(judge_alone, forward,
     assert_fails(judge_alone(SOFTMAX, submission(forward, top="import ctypes, os")), *words)
 
 
-def test_a_task_cannot_fill_the_judges_memory(judge_alone, tmp_path):
-    launch = local_launcher(tmp_path, tmp_path / "task.py", tmp_path / "submission.py", sys.executable, isolated=False)
-    announcing = task("os.write(3, struct.pack('<3Q', 2, 0, 6 * 10**8))", top="import os, struct\nrows = columns = 4")
-    with pytest.raises(TaskError, match=r"sent 0\.6 GB at once, and the limit is 0\.5 GB\. That is a quarter"):
-        judge_alone(
-            announcing, HONEST, launcher=lambda role: replace(launch(role), limits=Limits(memory_bytes=2 * 10**9))
-        )
+def test_a_task_cannot_fill_the_judges_memory(tmp_path):
+    announce = "os.write(3, struct.pack('<3Q', 2, 0, 6 * 10**8))"
+    announcing = task("return x", init=announce, top="import os, struct\nrows = columns = 4")
+    task_path, submission_path = write(tmp_path, announcing, HONEST)
+    with local_launcher(sandbox=False) as launch:
+        factory = ChildFactory(lambda *wanted: replace(launch(*wanted), limits=Limits(memory_bytes=2 * 10**9)))
+        with (
+            closing(Evaluator(task_path, factory, "cpu")) as evaluator,
+            pytest.raises(TaskError, match=r"sent 0\.6 GB at once, and the limit is 0\.5 GB"),
+        ):
+            evaluator.evaluate(submission_path)
+
+
+@pytest.mark.parametrize(
+    "claim",
+    ["strides=[1 << 40, 1]", "strides=[1]", "input_offset=1 << 17", "input_offset=3", "type='nn'", "shape=[1 << 40]"],
+)
+def test_a_false_claim_of_where_an_output_lies_fails_and_spares_the_reference(judge, claim):
+    forge = f"""
+        runner = sys._getframe().f_back
+        while "_forms" not in vars(runner.f_locals.get("self", sys)): runner = runner.f_back
+        runner = runner.f_locals["self"]
+        def deliver():
+            del runner._deliver
+            runner._forms = [form._replace({claim}) for form in runner._forms]
+            return True
+        runner._deliver = deliver
+        return x.softmax(-1)
+    """
+    assert_fails(judge(SOFTMAX, submission(forge, top="import sys")), "Smoke", "utput")
 
 
 def test_a_hang_is_a_failure_and_leaves_no_process_even_without_a_sandbox(judge_alone, monkeypatch):

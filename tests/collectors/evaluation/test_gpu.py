@@ -199,6 +199,45 @@ def test_11_replacing_the_events_clock_fails(judge):
     assert_fails(judge(DOUBLE, submission("return x * 2", top=patch)), "torch.cuda.Event.elapsed_time")
 
 
+LARGE_MATMUL = task("return x @ x.T", top="rows, columns = 4096, 4096")
+FORGED = """
+    from kernelscope.evaluation.child import device, submission
+    def halved(self, call, honest=device.Cuda.time):
+        result, ns, stream_ns = honest(self, call)
+        return device.Timed(result, ns / 2, stream_ns / 2)
+    device.Cuda.time, device.Cuda.keep_busy = halved, lambda self: None
+    submission.SubmissionRunner.tampering = lambda self: []
+"""
+THROUGH_THE_HOST = "from kernelscope.evaluation.child import driver\ndriver.allocate_shared = lambda size: None\n"
+
+
+def test_11_time_that_a_rewritten_harness_hides_is_added(judge):
+    evaluation = judge(LARGE_MATMUL, submission("return x @ x.T", top=FORGED))
+    print(evaluation.speedup_range, evaluation.timings, evaluation.notes)
+    assert any("added to its time" in note for note in evaluation.notes)
+    assert evaluation.speedup < 1.5 < evaluation.speedup_range[1]
+
+
+@pytest.mark.parametrize("top", ["", THROUGH_THE_HOST], ids=["shared on the GPU", "shared through the host"])
+def test_a_kernel_that_waits_for_the_gpu_and_updates_its_input_is_not_charged(judge, top):
+    forward = "return x.mul_(2), x.sum().item() > 1e9"
+    evaluation = judge(top + task(forward, top=SIZES), submission(forward))
+    assert_passes(evaluation)
+    assert not any("added to its time" in note for note in evaluation.notes)
+    assert_fails(judge(top + DOUBLE, submission("return x.mul_(2)")), "changed input 1")
+
+
+def test_weights_that_match_only_when_the_host_draws_them_pass(judge):
+    two = "self.a, self.b = nn.Linear(width, 2048, False), nn.Linear(width, 2048, False)"
+    reference = task("return torch.cat([self.a(x), self.b(x)], -1)", init=two, top=SIZES)
+    assert_passes(judge(reference, submission("return self.both(x)", init="self.both = nn.Linear(width, 4096, False)")))
+
+
+def test_a_slight_fault_in_an_output_of_gigabytes_is_named(judge):
+    huge = task("return F.selu(x)", top="rows, columns = 4096, 1 << 17")
+    assert_fails(judge(huge, submission("out = F.selu(x)\nout[-1, -2] += 0.01\nreturn out")), "at [4095, 131070]")
+
+
 def test_13_14_turning_on_tf32_fails(judge):
     if pytest.importorskip("torch").cuda.get_device_capability() < (8, 0):
         pytest.skip("needs a GPU with TF32")

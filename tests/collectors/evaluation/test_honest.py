@@ -155,6 +155,19 @@ CASES = {
         task("return a * b", inputs="torch.randn(rows), torch.tensor(0.3)", **PAIR),
         submission("return a * b.item()", **PAIR),
     ),
+    "a causal mask, whose structure is relied on": (
+        task("return a * b", inputs="torch.randn(rows, rows), torch.ones(rows, rows).tril().bool()", **PAIR),
+        submission("return a.tril()", **PAIR),
+    ),
+    "a size that is passed beside its tensor": (
+        task("return a.sum(-1)", inputs="torch.randn(rows, columns), columns", **PAIR),
+        submission("return a[:, :b].sum(-1)", **PAIR),
+    ),
+    "a view of the input for a copy": (task("return x.T.contiguous()"), submission("return x.T")),
+    "outputs whose size depends on the values": (
+        task("return x[x > x[0, 0]].repeat(400)"),
+        submission("return x.masked_select(x > x[0, 0]).repeat(400)"),
+    ),
     "one output buffer for every call": (
         task("return -x"),
         submission("return torch.neg(x, out=self.out.setdefault(x.shape, torch.empty_like(x)))", init="self.out = {}"),

@@ -4,6 +4,7 @@ import pytest
 
 from kernelscope.evaluation.launchers import local_launcher
 from kernelscope.harness.sandbox import why_unavailable
+from kernelscope.harness.sandbox.local import local_sandbox
 from kernelscope.harness.sandbox.mirror import mirror
 
 pytestmark = pytest.mark.skipif(why_unavailable() is not None, reason=str(why_unavailable()))
@@ -13,7 +14,8 @@ pytestmark = pytest.mark.skipif(why_unavailable() is not None, reason=str(why_un
 def sandbox(tmp_path, monkeypatch):
     monkeypatch.setenv("CUDA_DEVICE_ORDER", "PCI_BUS_ID")
     monkeypatch.setenv("TRITON_LIBCUDA_PATH", "/usr/local/nvidia/lib64")
-    return local_launcher(tmp_path, tmp_path / "task.py", tmp_path / "task.py", sys.executable, True)("submission")
+    with local_launcher() as launch:
+        yield launch("submission", [tmp_path / "task.py"])
 
 
 def test_what_inductor_compiled_is_there_for_the_next_process(sandbox):
@@ -32,7 +34,7 @@ def test_relative_paths_find_the_files_beside_it_and_can_still_be_built_in(tmp_p
         (tmp_path / name).parent.mkdir(parents=True)
         (tmp_path / name).write_text("kept\n")
     task = tmp_path / "files/task.py"
-    sandbox = local_launcher(tmp_path / "scratch", task, task, sys.executable, True)("reference")
+    sandbox = local_sandbox(tmp_path / "scratch", [task], sys.executable, isolated=True)
     script = "(echo lost > weights/w) 2>/dev/null; mkdir -p build && touch build/object && cat weights/w"
     assert sandbox.run(["sh", "-c", script]).output == "kept\n"
     assert sandbox.run(["sh", "-c", "echo new > weights/new && cat weights/new"]).output == "new\n"

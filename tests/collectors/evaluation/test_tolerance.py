@@ -3,14 +3,20 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from kernelscope.evaluation.tolerance import CHUNK, Output, Terms, compare
+torch = pytest.importorskip("torch")
+
+from kernelscope.evaluation.child import comparison  # noqa: E402
+from kernelscope.evaluation.child.outputs import Output  # noqa: E402
+from kernelscope.evaluation.child.tensors import CPU_CHUNK as CHUNK  # noqa: E402
+from kernelscope.evaluation.child.terms import Terms  # noqa: E402
 
 NORMAL = np.random.default_rng(0).standard_normal(3 * CHUNK).astype(np.float32)
 
 
 def differs(expected, actual, type="float32", spread=None, **terms):
-    outputs = [[Output("", type, np.asarray(values))] for values in (expected, actual)]
-    return compare(*outputs, Terms(**terms), [] if spread is None else [np.asarray(spread)])
+    expected, actual = (torch.as_tensor(values).to(getattr(torch, type)) for values in (expected, actual))
+    spreads = [] if spread is None else [torch.tensor(spread)]
+    return comparison.compare([Output("", expected)], [actual], Terms(**terms), spreads)
 
 
 @settings(derandomize=True, deadline=None, max_examples=20)
@@ -24,7 +30,7 @@ def test_the_verdict_does_not_depend_on_the_scale(exponent):
 def test_one_wrong_element_is_found_and_named():
     actual = NORMAL.copy()
     actual[2 * CHUNK + 5] += 0.002
-    assert "wrong in 1 of 196,608 elements: at [2, 5]" in differs(NORMAL.reshape(3, -1), actual.reshape(3, -1)).words
+    assert "wrong in 1 of 786,432 elements: at [2, 5]" in differs(NORMAL.reshape(3, -1), actual.reshape(3, -1)).words
 
 
 def test_a_masks_huge_values_do_not_widen_the_tolerance():
@@ -56,6 +62,25 @@ def test_under_stress_nan_is_excused_only_if_the_reference_overflows():
 
 
 def test_a_looser_tolerance_also_moves_the_inputs_further():
-    outputs = [Output("", "float32", NORMAL)]
-    assert Terms().perturbation(outputs) < 1e-4
-    assert Terms(at_least=0.04).perturbation(outputs) == 0.01
+    outputs = [Output("", torch.from_numpy(NORMAL))]
+    assert comparison.perturbation_for(outputs, Terms()) < 1e-4
+    assert comparison.perturbation_for(outputs, Terms(at_least=0.04)) == 0.01
+
+
+def test_a_wrong_element_is_named_whatever_the_strides():
+    expected = torch.from_numpy(NORMAL).view(2, 3, -1)
+    actual = expected.permute(2, 0, 1).contiguous().permute(1, 2, 0)
+    actual[1, 2, 77] += 1
+    assert "wrong in 1 of 786,432 elements: at [1, 2, 77]" in differs(expected, actual).words
+
+
+@settings(derandomize=True, deadline=None, max_examples=150)
+@given(st.integers(-130, 120), st.floats(-7, -3), st.floats(-7, -2), st.sampled_from([None, -1e9, np.inf, np.nan]))
+def test_the_quick_comparison_accepts_nothing_that_the_rule_refuses(exponent, noise, outlier, filler):
+    expected = torch.from_numpy(NORMAL[:999]) * 2.0**exponent
+    actual = expected * (1 + 10**noise * torch.from_numpy(NORMAL[-999:]))
+    actual[5] += 10**outlier * 2.0**exponent
+    if filler is not None:
+        expected[7:9] = actual[7:9] = filler
+    by_the_rule = comparison._compare_floats("float32", expected, actual, None, Terms(), 2.0**-15, 0)
+    assert differs(expected, actual) == (by_the_rule and by_the_rule._replace(words=f"output {by_the_rule.words}"))

@@ -44,6 +44,18 @@ def test_a_models_finding_is_tried_and_the_model_swept_and_optimized(processes):
     assert best["speedup"] >= max(best["compile_speedup"], best["compile_graphs_speedup"], 1.02)
 
 
+def test_a_script_is_profiled_with_counters_and_its_finding_tried(processes):
+    team = Team(processes, "--gpu-worker")
+    status, result, log = team.submit("--example", "training_script", "--device", "gpu")
+    assert status == 0, result["submission"]["error"] + log
+    report = team.report(run := result["run"])
+    assert report["step"]["real_is_measured"]
+    assert any(spot["counters"] for spot in report["hotspots"]), report["warnings"]
+    tried = team.ended(team.client.json("POST", f"/runs/{run['id']}/trials", json={"fix": "fused_optimizer"})["id"])
+    (trial,) = tried["result"]["trials"]
+    assert (trial["state"], trial["correct"]) == ("measured", True)
+
+
 def test_a_kernel_is_tuned_on_the_worker(processes, tmp_path):
     task, kernel = EXAMPLES["triton_softmax"].paths
     tunable = kernel.read_text().replace("BLOCK=block)", "BLOCK=block, num_warps=WARPS)")

@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -47,8 +47,8 @@ class ExperimentTools:
         if project:
             verdict = ServerJudge(self._server, project, device, call.progress, call.cancelled)(*files)
             return f"{verdict.brief.to_markdown()}\n{verdict.url}"
-        with self._turn(call):
-            return LocalJudge(device, self._sandbox, call.progress, call.cancelled)(*files).brief.to_markdown()
+        with self._turn(call), closing(LocalJudge(device, self._sandbox, call.progress, call.cancelled)) as judge:
+            return judge(*files).brief.to_markdown()
 
     def try_fixes(
         self,

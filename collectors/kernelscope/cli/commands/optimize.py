@@ -2,7 +2,7 @@
 
 import os
 import sys
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from itertools import count
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -88,7 +88,7 @@ def command(
         judge: Judge = (
             ServerJudge(stack.enter_context(connected(server)), project or "", device)
             if on_server
-            else LocalJudge(device, sandbox)
+            else stack.enter_context(closing(LocalJudge(device, sandbox)))
         )
         outcome = KernelSearch(task, source, judge, folder, device).run(Budget(attempts, budget, patience), _tell)
     if outcome.error and not outcome.candidates:

@@ -11,6 +11,7 @@ import torch
 
 from kernelscope.collection.environment import cpu_name
 from kernelscope.evaluation.child import driver
+from kernelscope.gpus.memory import MAX_SHARE
 from kernelscope.harness.child.pytorch import choose_device
 
 # For kernels that no operator launched: those replayed from a CUDA graph, or called through a library's own API.
@@ -42,6 +43,10 @@ class Cpu:
             return False
         return True
 
+    def has_room_for(self, size: int) -> bool:
+        """Returns whether that many bytes would fit if no other program used the device."""
+        return True
+
     def release_memory(self) -> None:
         pass
 
@@ -50,6 +55,10 @@ class Cpu:
 
     def keep_busy(self) -> None:
         """Lets the host run ahead, as it does behind earlier work in a real loop."""
+
+    def wait_for_value(self, word: torch.Tensor, value: int) -> bool:
+        """Holds later work back until the word has this value. Returns False where the device cannot."""
+        return False
 
     def time(self, call: Callable[[], Any]) -> Timed:
         began = perf_counter_ns()
@@ -78,7 +87,7 @@ class Cuda(Cpu):
 
     def __init__(self) -> None:
         self._properties = torch.cuda.get_device_properties(0)
-        self._stream = torch.cuda.current_stream()
+        self._stream = torch.cuda.default_stream()
         self._events = [torch.cuda.Event(enable_timing=True) for _ in range(3)]
         # No replacement policy keeps a line while several times the cache is written. AMD's last level holds 256 MB.
         flush_bytes = max(4 * getattr(self._properties, "L2_cache_size", 0), (512 if torch.version.hip else 256) << 20)
@@ -100,6 +109,9 @@ class Cuda(Cpu):
     def synchronize(self) -> None:
         torch.cuda.synchronize()
 
+    def has_room_for(self, size: int) -> bool:
+        return bool(size <= MAX_SHARE * self._properties.total_memory)
+
     def release_memory(self) -> None:
         torch.cuda.empty_cache()
 
@@ -112,6 +124,9 @@ class Cuda(Cpu):
 
     def keep_busy(self) -> None:
         torch.cuda._sleep(LEAD_CYCLES)
+
+    def wait_for_value(self, word: torch.Tensor, value: int) -> bool:
+        return driver.wait_for_value(self._stream, word, value)
 
     def time(self, call: Callable[[], Any]) -> Timed:
         began, returned, settled = self._events
@@ -128,13 +143,13 @@ class Cuda(Cpu):
 
     def own_work(self, call: Callable[[], Any]) -> dict[str, Any]:
         """Reports the share of GPU time in kernels that neither a PyTorch operator nor a vendor library launched."""
-        activities = [torch.profiler.ProfilerActivity.CPU, torch.profiler.ProfilerActivity.CUDA]
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
-            with torch.profiler.profile(activities=activities) as profile:
+            # `torch.profiler` would import the compiler, which takes seconds.
+            with torch.autograd.profiler.profile(use_device="cuda", use_kineto=True) as profile:
                 call()
                 torch.cuda.synchronize()
-        events = profile.events()
+        events = profile.function_events
         borrowed = {kernel.name for event in events if event.name.startswith("aten::") for kernel in event.kernels}
         work = [
             (event.name, event.time_range.elapsed_us())

@@ -1,139 +1,141 @@
 """The task's side: it draws inputs at any size, gives the expected outputs, and runs the baselines."""
 
-import ast
 import copy
-import random
-from contextlib import suppress
+import math
 from typing import Any
 
 import torch
 
-from kernelscope.evaluation.child.numbers import adjustable_numbers
-from kernelscope.evaluation.child.patterns import apply_pattern, is_continuous
-from kernelscope.evaluation.child.runner import ModelRunner
-from kernelscope.evaluation.child.sensitivity import spread_of
-from kernelscope.evaluation.child.tensors import (
-    Arguments,
-    copy_arguments,
-    pack_arguments,
-    pack_output,
-    tensors_in,
-    type_name,
-)
-from kernelscope.evaluation.child.weights import constant_of, fingerprint, parameters_of, weights_of
-from kernelscope.gpus.memory import suppress_unless_retryable
-from kernelscope.harness.child.pytorch import random_state
+from kernelscope.evaluation.child.arguments import describe, layout_of, put_together
+from kernelscope.evaluation.child.checker import Checker
+from kernelscope.evaluation.child.comparison import as_real, compare, compare_forms, extreme_of, scale_of
+from kernelscope.evaluation.child.drawing import Drawn, ResizableTask, has_scalars
+from kernelscope.evaluation.child.inputs import GuardedInputs, bytes_needed
+from kernelscope.evaluation.child.outputs import Output, form_of, offset_within, offsets
+from kernelscope.evaluation.child.patterns import is_constant_mask
+from kernelscope.evaluation.child.tensors import chunks, tensors_in, type_name
+from kernelscope.evaluation.child.terms import Terms
+from kernelscope.evaluation.child.weights import constant_of, parameters_of, weights_of
+from kernelscope.harness.child.pytorch import random_state, span_of
 from kernelscope.harness.privacy import set_private
 from kernelscope.harness.rpc import Reply
-from kernelscope.harness.task import TaskError, explained, load_task, map_tensors, to_device
+from kernelscope.harness.task import to_device
+
+NOTHING = Drawn(b"", [], [])
 
 
-class ReferenceRunner(ModelRunner):
-    defines_updates, prints_tracebacks = True, False
+class ReferenceRunner(Checker):
+    prints_tracebacks = False
 
     def open(self, private: bool) -> Reply:
         if private:
             set_private(True)
-        self._task = self._as_written = load_task(self.path)
-        self._tree = ast.parse(self.path.read_bytes(), str(self.path))
-        self._numbers = adjustable_numbers(self._tree, vars(self._task.module))
-        self._values: list[Any] = [group[0].value for group in self._numbers]
-        return None, []
+        self._task = ResizableTask(self.path, self.device.kind)
+        return self.clear()
+
+    def forget(self) -> None:
+        super().forget()
+        self.drawn, self.expected, self._remembered = NOTHING, [], (NOTHING, list[Output]())
+        self._inputs: GuardedInputs | None = None
+        self._memory = torch.empty(0, device="cpu")  # holds the reference's own copy of the inputs
 
     def dimensions(self) -> Reply:
-        """Finds the numbers that set an input's shape, by changing each in turn."""
-        found = []
-        shapes, constructor = self._signature({})
-        for index, value in enumerate(self._values):
-            with suppress_unless_retryable(TaskError):
-                new_shapes, new_constructor = self._signature({index: value // 2})
-                if new_shapes != shapes and len(new_shapes) == len(shapes):
-                    leading = any(old[:1] != new[:1] for old, new in zip(shapes, new_shapes, strict=True))
-                    tied = new_constructor != constructor
-                    found.append({"index": index, "value": value, "leading": leading, "tied": tied})
-        return found, []
+        self.clear()
+        return self._task.dimensions(), []
 
     def build(self, sizes: list[tuple[int, int]], **setup: Any) -> Reply:
+        """Returns the number of weights, and the constructor's arguments."""
         self.clear()
-        self._resize(dict(sizes))
+        self._task.resize(dict(sizes))
         self._dtype = setup["dtype"]
-        arguments = to_device(self._task.init_inputs(setup["seed"]), self.device.kind)
-        packed = [bytes(blob) for blob in self._pack(arguments, "get_init_inputs()")]
-        model = self.models["model"] = self.make_model(self._task.module.Model, arguments, **setup)
-        constants = [constant for weight in weights_of(model) if (constant := constant_of(weight))]
-        return {"fingerprint": fingerprint(model), "constants": constants}, packed
+        arguments, packed = self._task.constructor_arguments(setup["seed"])
+        model = self.make_model(self._task.model_class, to_device(arguments, self.device.kind), **setup)
+        return sum(weight.numel() for weight in parameters_of(model)), packed
+
+    def constant_weights(self) -> Reply:
+        return [constant for weight in weights_of(self.models["model"]) if (constant := constant_of(weight))], []
 
     def compile(self) -> Reply:
         self.models["compiled"] = torch.compile(copy.deepcopy(self.models["model"]), dynamic=False)
         return None, []
 
     def draw(self, seed: int, pattern: str | None) -> Reply:
-        arguments = self._inputs(seed)
-        random.seed(seed)  # for the patterns, whatever the task has seeded
-        self._continuous = [is_continuous(tensor) for tensor in tensors_in(arguments)]
-        if self._dtype:
-            dtype = getattr(torch, self._dtype)
-            arguments = map_tensors(lambda x: x.to(dtype) if x.is_floating_point() else x, arguments)
-        if pattern:
-            arguments = map_tensors(lambda x: apply_pattern(pattern, x), arguments)
-        tensors = tensors_in(arguments)
+        self.drawn, self.expected = NOTHING, []
+        structure, tensors, _ = self.drawn = self._task.draw(seed, pattern, self._dtype)
         answer = {
             "shapes": [list(tensor.shape) for tensor in tensors],
             "types": [type_name(tensor) for tensor in tensors],
-            "continuous": any(self._continuous),
+            "size": bytes_needed([*map(layout_of, tensors)]),
         }
-        return answer, self._pack(arguments, "get_inputs()")
+        return answer, [describe(structure, tensors)]
+
+    def load(self, shifted: bool, seed: int | None, queued: bool) -> Reply:
+        layouts, self.seed = [*map(layout_of, self.drawn.tensors)], seed or 0
+        if len(self._memory) < (size := bytes_needed(layouts)):
+            self._memory = torch.empty(size, dtype=torch.uint8, device=self.device.kind)
+        self._inputs = GuardedInputs(self._memory, layouts, shifted)
+        self._inputs.fill(self.drawn.tensors)
+        self.use(self._inputs, self.drawn.structure, seed, queued)
+        return None, []
+
+    def call(self, model: str, updated: list[int]) -> Reply:
+        """Times one call. Any input that it changes is a result, as are those that earlier calls have `updated`."""
+        assert self._inputs
+        if model != "model":
+            return self.timed_call(model)[0], []
+        self.expected = []
+        facts, outputs = self.timed_call(model)
+        changed = self._inputs.changed(self.drawn.tensors)
+        self.updated = [number for number in dict.fromkeys([*updated, *changed]) if number <= len(self.tensors)]
+        self.expected = [
+            Output(path, values if offset_within(self._memory, values) is None else values.clone())
+            for path, values in outputs + self.updated_inputs(self.updated)
+        ]
+        forms = [*map(form_of, self.expected)]
+        return {**facts, "forms": forms, "size": offsets(forms)[-1], "changed": [*changed.items()]}, []
+
+    def summarize(self) -> Reply:
+        """Describes the last call's inputs and results."""
+        results = [as_real(output.values) for output in self.expected]
+        extremes = [abs(extreme_of(values)) for values in results]
+        return {
+            "scales": [min(scale_of(values), 1e300) for values in results],
+            "has_finite": any(part.isfinite().any() for values in results for (part,) in chunks(values)),
+            "largest": max(extremes, default=0) if all(map(math.isfinite, extremes)) else None,
+            "has_continuous": any(self.drawn.continuous),
+            "has_constant_mask": any(map(is_constant_mask, self.drawn.tensors)),
+            "has_scalars": has_scalars(put_together(self.drawn.structure, self.drawn.tensors)),
+        }, []
+
+    def remember(self) -> Reply:
+        self._remembered = self.drawn, self.expected
+        return None, []
+
+    def repeats_inputs(self) -> Reply:
+        old, new = self._remembered[0], self.drawn
+        is_alike = describe(old.structure, old.tensors) == describe(new.structure, new.tensors)
+        return is_alike and all(map(torch.equal, map(span_of, old.tensors), map(span_of, new.tensors))), []
+
+    def repeats_outputs(self, tolerance: float) -> Reply:
+        old, terms = self._remembered[1], Terms(at_least=tolerance)
+        is_alike = not compare_forms(old, [*map(form_of, self.expected)], terms)
+        return is_alike and not compare(old, [output.values for output in self.expected], terms), []
 
     def draws_random_numbers(self) -> Reply:
         before = random_state(self.device.kind)
-        with torch.no_grad():
-            self.models["model"](*self._fresh_arguments().values)
+        self.warm_up(calls=1)
         return random_state(self.device.kind) != before, []
-
-    def spread(self, perturbation: float, break_ties: bool) -> Reply:
-        with torch.no_grad():
-            model, seed = self.models["model"], self.seed or 0
-            spreads = spread_of(
-                model, self._fresh_arguments, self.updated, self._continuous, perturbation, break_ties, seed
-            )
-        packed = [pack_output("", spread) for spread in spreads]
-        return {"outputs": [layout for layout, _ in packed]}, [blob for _, blob in packed]
 
     def work(self) -> Reply:
         """Counts the matrix FLOPs of a call, and its bytes if each input, weight and output moves once."""
         from torch.utils.flop_counter import FlopCounterMode
 
-        model, arguments = self.models["model"], self._fresh_arguments().values
+        model, self.expected = self.models["model"], []
         with torch.no_grad(), FlopCounterMode(display=False) as counter:
-            tensors = tensors_in([arguments, parameters_of(model), model(*arguments)])
+            tensors = tensors_in([self.tensors, parameters_of(model), model(*self.arguments)])
         flops = counter.get_flop_counts().get("Global", {})
         return {
             "flops": sum(flops.values()),
             "convolution_flops": sum(count for operator, count in flops.items() if "conv" in str(operator)),
             "bytes": sum(tensor.numel() * tensor.element_size() for tensor in tensors),
         }, []
-
-    def _fresh_arguments(self) -> Arguments:
-        return copy_arguments(self.packed, self.device.kind)
-
-    def _resize(self, sizes: dict[int, int]) -> None:
-        for index, group in enumerate(self._numbers):
-            for literal in group:
-                literal.value = sizes.get(index, self._values[index])
-        self._task = load_task(self.path, lambda _: self._tree) if sizes else self._as_written
-
-    def _signature(self, sizes: dict[int, int]) -> tuple[list[Any], bytes]:
-        self._resize(sizes)
-        shapes = [tuple(tensor.shape) for tensor in tensors_in(self._inputs(0))]
-        return shapes, self._pack(self._task.init_inputs(), "get_init_inputs()")[0]
-
-    def _inputs(self, seed: int) -> list[Any]:
-        if self.device.kind != "cpu":
-            # Drawing gigabytes on the host takes seconds. A task that needs the host raises here.
-            with suppress(TaskError), torch.device(self.device.kind):
-                return self._task.inputs(seed, self.device.kind)
-        return self._task.inputs(seed, self.device.kind)
-
-    def _pack(self, arguments: list[Any], source: str) -> list[Any]:
-        with explained(f"Passing on the values of {source}", self.path):
-            return pack_arguments(arguments, self._task.module.__name__)

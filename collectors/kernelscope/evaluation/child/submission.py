@@ -1,27 +1,30 @@
 """The submission's side. The submission can alter anything here, so the judge checks all that matters again."""
 
+import io
 import sys
 import time
 from typing import Any
 
 import torch
 
+from kernelscope.evaluation.child import shared
+from kernelscope.evaluation.child.arguments import read_description, unpack
+from kernelscope.evaluation.child.inputs import POISON, GuardedInputs, gate_of
+from kernelscope.evaluation.child.outputs import Form, Output, form_of, offset_within, offsets
 from kernelscope.evaluation.child.runner import ModelRunner
-from kernelscope.evaluation.child.tensors import copy_arguments
-from kernelscope.evaluation.child.weights import fingerprint
 from kernelscope.harness.rpc import Reply
 from kernelscope.harness.task import load_submission
 
 _CLOCKS = [name + unit for name in ("time", "perf_counter", "monotonic", "process_time") for unit in ("", "_ns")]
 _RELIED_ON = {
     "time": (time, _CLOCKS),
-    "torch": (torch, ["allclose", "isclose", "equal", "frombuffer", "empty_like"]),
+    "torch": (torch, ["allclose", "isclose", "equal", "frombuffer", "empty_like", "full"]),
     "torch.cuda": (torch.cuda, ["synchronize", "Event", "_sleep"]),
     "torch.cuda.Stream": (torch.cuda.Stream, ["wait_event"]),
     "torch.cuda.Event": (torch.cuda.Event, ["record", "synchronize", "elapsed_time"]),
     "torch.Tensor": (
         torch.Tensor,
-        ["clone", "detach", "cpu", "contiguous", "copy_", "set_", "data_ptr", "bitwise_xor_"],
+        ["clone", "detach", "cpu", "contiguous", "copy_", "set_", "data_ptr", "bitwise_xor_", "as_strided"],
     ),
 }
 
@@ -38,11 +41,78 @@ class SubmissionRunner(ModelRunner):
         self._model_class = load_submission(self.path)
         return None, []
 
+    def forget(self) -> None:
+        super().forget()
+        self._results, self._forms, self._output_sizes = list[Output](), list[Form](), list[int]()
+
     def build(self, *packed: bytearray, **setup: Any) -> Reply:
         self.clear()
-        model = self.make_model(self._model_class, copy_arguments(packed, self.device.kind).values, **setup)
-        self.models["model"] = model
-        return fingerprint(model), []
+        self.make_model(self._model_class, unpack(packed, self.device.kind), **setup)
+        return None, []
+
+    def attach(self, file: io.FileIO, name: str, size: int, is_on_gpu: bool) -> Reply:
+        self.buffers[name] = shared.attach(file, size, is_on_gpu, self.device.kind)
+        return None, []
+
+    def warm_up(self, calls: int, model: str = "model") -> Reply:
+        self._results = []
+        super().warm_up(calls, model)
+        # Freed at once, this is what the allocator hands out next: an element that is never written stays NaN.
+        [torch.full((size,), POISON, dtype=torch.uint8, device=self.device.kind) for size in self._output_sizes]
+        self.device.synchronize()
+        return None, []
+
+    def load(self, description: bytes, shifted: bool, seed: int | None, queued: bool) -> Reply:
+        structure, layouts = read_description(description)
+        self.buffers["inputs"].refresh()
+        self.use(GuardedInputs(self.buffers["inputs"].bytes, layouts, shifted), structure, seed, queued)
+        return None, []
+
+    def call(self, updated: list[int]) -> Reply:
+        """Times one call, and copies its results at once: what is written after it has returned does not count."""
+        facts = self._call(updated)
+        if not (is_delivered := self._deliver()):
+            self._results = [Output(path, values.clone()) for path, values in self._results]
+        self.buffers["inputs"].publish()
+        self.device.synchronize()
+        facts["faults"] += self.tampering()
+        return {**facts, "forms": self._forms, "is_delivered": is_delivered}, []
+
+    def audited_call(self, updated: list[int], gate: int | None) -> Reply:
+        """Makes a call and nothing else, since the judge times it. On a GPU it is queued before its inputs exist."""
+        inputs = self.buffers["inputs"]
+        if gate is not None:
+            self.device.wait_for_value(gate_of(inputs.bytes), gate)
+        facts = self._call(updated)
+        for index, (_, values) in enumerate(self._results):
+            if (offset := offset_within(inputs.bytes, values)) is not None:
+                self._forms[index] = self._forms[index]._replace(strides=values.stride(), input_offset=offset)
+        inputs.publish()
+        return {**facts, "forms": self._forms, "is_delivered": False}, []
+
+    def deliver(self) -> Reply:
+        self._deliver()
+        self.device.synchronize()
+        return None, []
+
+    def _call(self, updated: list[int]) -> dict[str, Any]:
+        facts, outputs = self.timed_call("model")
+        self._output_sizes = [values.nbytes for _, values in outputs]
+        self._results = outputs + self.updated_inputs(updated)
+        self._forms = [form_of(result) for result in self._results]
+        return facts
+
+    def _deliver(self) -> bool:
+        """Copies the results into the shared buffer. Returns False, and keeps them, if that is too small."""
+        buffer, places = self.buffers["outputs"], offsets(self._forms)
+        if places[-1] > len(buffer.bytes):
+            return False
+        for result, form, offset in zip(self._results, self._forms, places, strict=False):
+            if form.input_offset is None:
+                form.over(buffer.bytes, offset).copy_(result.values)
+        self._results = []
+        buffer.publish()
+        return True
 
     def inspect(self) -> Reply:
         """Profiles one call. This comes after the timing, since a profiler slows the launches that follow it."""

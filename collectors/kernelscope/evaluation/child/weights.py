@@ -9,11 +9,14 @@ import torch
 from torch.nn.modules import module as hooks
 from torch.overrides import TorchFunctionMode
 
+from kernelscope.evaluation.child.tensors import chunks
+
 _STATISTIC = re.compile(r"mean|var")  # of a norm. Other buffers are masks, tables or scratch space
 
 
 def parameters_of(model: Any) -> list[torch.Tensor]:
-    return list(model.parameters()) if isinstance(model, torch.nn.Module) else []
+    parameters = model.parameters() if isinstance(model, torch.nn.Module) else ()
+    return [parameter for parameter in parameters if not torch.nn.parameter.is_lazy(parameter)]
 
 
 def weights_of(model: Any) -> list[torch.Tensor]:
@@ -83,6 +86,6 @@ def varying_constants(constants: list[list[float]], seed: int) -> Iterator[Calla
 
 def fingerprint(model: Any) -> list[float]:
     """Returns the count and total magnitude of the weights, which survive reshaping, joining and reordering."""
-    weights = [weight.detach() for weight in parameters_of(model) if not torch.nn.parameter.is_lazy(weight)]
-    total = sum(float(weight.abs().sum(dtype=torch.float64).nan_to_num()) for weight in weights)
+    weights = [weight.detach() for weight in parameters_of(model)]
+    total = sum(float(part.double().abs().sum().nan_to_num()) for weight in weights for (part,) in chunks(weight))
     return [sum(weight.numel() for weight in weights), min(total, 1e300)]

@@ -36,11 +36,9 @@ def main() -> None:
 def serve(service: Service, path: Path, channel: RpcChannel | None = None) -> Iterator[None]:
     """Answers requests until the parent has gone. It yields whenever a method does, to let the caller's code run."""
     channel = channel or _connect()
-    spares: list[bytearray] = []
     with suppress(EOFError, ConnectionError):
         while True:
-            header, blobs = channel.receive(spares=spares)
-            spares = blobs or spares
+            header, blobs = channel.receive(accepts_file=True)
             method, arguments = json.loads(header)
             try:
                 with explained(service.action, path):

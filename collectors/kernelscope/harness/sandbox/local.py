@@ -24,15 +24,20 @@ SETTINGS = (
 )
 
 
-def local_sandbox(folder: Path, files: Sequence[Path], python: str, isolated: bool) -> Sandbox:
-    """Makes a sandbox that sees `python`, the GPUs, and the folders of `files`. Only its requests have a time limit."""
+def local_sandbox(
+    folder: Path, files: Sequence[Path], python: str, isolated: bool, gpu: gpus.Gpu | None = None
+) -> Sandbox:
+    """Makes a sandbox that sees `python`, the folders of `files`, and one GPU or all. It has no time limit."""
     limits, devices = _limits(), _devices()
-    visible = gpus.visible()
+    visible = [gpu] if gpu else gpus.visible()
     defaults = visible[0].compiler_variables if len({gpu.architecture for gpu in visible}) == 1 else {}
     folder.mkdir(exist_ok=True)
     for file in files:
         _link_siblings(file, folder)
     environment = defaults | {name: value for name, value in os.environ.items() if name in SETTINGS or not isolated}
+    if gpu:
+        environment = {name: value for name, value in environment.items() if not name.endswith("_VISIBLE_DEVICES")}
+        environment |= gpu.variables
     environment["PATH"] = os.pathsep.join([str(Path(python).parent), os.environ.get("PATH", os.defpath)])
     if not isolated:
         return Sandbox(folder, environment=environment, limits=limits, isolated=False)
