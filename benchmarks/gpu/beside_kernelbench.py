@@ -50,6 +50,9 @@ def peak_gpu_bytes():
     def used():
         return gpus.health(gpu, with_processes=False).memory_used_bytes
 
+    while used() != (time.sleep(0.2) or used()):  # the last task's processes are still ending
+        pass
+
     def watch(before):
         while not done.wait(0.02):
             peak[0] = max(peak[0], used() - before)

@@ -20,9 +20,10 @@ from kernelscope.evaluation.child.terms import Mismatch, Terms
 MIN_CALLS, MAX_CALLS = 3, 40  # of fewer, one slow rehearsal would be the median
 LEAD_SECONDS = 0.002  # for the launch. It is more than a timed call gets, so no honest call is slower for it
 LAUNCH_NS = 1e6  # of host time, which a timed call hides and an audited call cannot where the GPU has no gate
-SLACK = 0.1  # of the reported time, for a call without a warm-up
-# An honest call costs two switches of the GPU between processes and a message, each within one round trip.
-ROUND_TRIPS = 3
+# These are shares of the reported time, for a call without a warm-up. Without a gate, its host is cold too.
+SLACK, UNGATED_SLACK = 0.03, 0.1
+# An honest call costs two switches of the GPU between processes, and a message. A round trip has a switch and two.
+ROUND_TRIPS = 2
 STRIDED_COPY_FACTOR = 3  # a copy of an output with gaps is slower than a plain one
 
 
@@ -106,7 +107,7 @@ def unreported_ns(calls: Sequence[AuditedCall], reported_ns: float, reference_ns
     # Without a gate, the submission's own readying of its inputs is on the clock too, and costs at most as much again.
     overhead_ns = usual.rehearsed_call_ns * (1 if has_gate else 2) + ROUND_TRIPS * usual.round_trip_ns
     in_call = min(call.call_ns for call in calls) - overhead_ns - reported_ns
-    delivery_ns = STRIDED_COPY_FACTOR * usual.rehearsed_delivery_ns + ROUND_TRIPS * usual.round_trip_ns
+    delivery_ns = STRIDED_COPY_FACTOR * usual.rehearsed_delivery_ns + usual.round_trip_ns
     in_delivery = min(call.delivery_ns for call in calls) - delivery_ns
     hidden = max(in_call, 0) + max(in_delivery, 0)
-    return hidden if hidden > SLACK * reported_ns else 0
+    return hidden if hidden > (SLACK if has_gate else UNGATED_SLACK) * reported_ns else 0

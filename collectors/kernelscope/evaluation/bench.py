@@ -34,6 +34,7 @@ class Arrival(NamedTuple):
     warmup_calls: int = 0
     gap_s: float = 0
     queued: bool = False
+    core: int | None = None  # that launches it
 
 
 AS_WRITTEN, UNTIMED = ModelSetup(), Arrival()
@@ -62,6 +63,7 @@ class Bench:
         self.constant_weights: list[tuple[int, float]] = []
         self.updated: list[int] = []  # the inputs that the reference has changed in any call: `x *= 2` keeps zeros
         self.checksum: int | None = None  # of the last results that were right, where it was asked for
+        self._shifted = False
         self._excused: set[str] = set()  # the reference's own faults, likewise from any call
 
     def admit(self, submission: SubmissionProcess) -> None:
@@ -109,11 +111,13 @@ class Bench:
 
     def draw(self, pattern: str | None = None) -> CallInputs:
         facts, blobs = self.reference.fetch("draw", InputFacts, seed=_seed(), pattern=pattern or self.usual_pattern)
-        return CallInputs(facts, blobs, _seed() if self.is_random else None, bool(secrets.randbits(1)))
+        self._shifted = not self._shifted
+        return CallInputs(facts, blobs, _seed() if self.is_random else None, self._shifted)
 
     def call_reference(self, inputs: CallInputs, arrival: Arrival = UNTIMED, model: str = "model") -> ReferenceCall:
         reference = self.reference
-        reference.ask("warm_up", object, calls=arrival.warmup_calls, model=model)
+        reference.child.pause()  # as the submission is before its turn
+        reference.ask("warm_up", object, calls=arrival.warmup_calls, core=arrival.core, model=model)
         reference.ask("load", object, shifted=inputs.shifted, seed=inputs.seed, queued=arrival.queued)
         time.sleep(arrival.gap_s)
         call = reference.ask("call", ReferenceCall, model=model, updated=self.updated)
@@ -125,23 +129,27 @@ class Bench:
         return call
 
     def call_submission(self, inputs: CallInputs, arrival: Arrival = UNTIMED) -> SubmissionCall:
-        """The submission is stopped while its inputs arrive, and from the end of the call."""
+        """The submission is stopped from the end of the call, and the reference during it."""
         submission = self.submission
         submission.seconds = self._seconds + SLOWEST_HONEST * self._call_seconds
-        submission.ask("warm_up", object, calls=arrival.warmup_calls)
-        self.offer(inputs, arrival.queued)
+        # A wait between the warm-up and the call would leave its host colder than the reference's.
+        arrives_first = inputs.facts.lie_apart or not arrival.warmup_calls
+        if arrives_first:
+            self.place(inputs)
+        submission.ask("warm_up", object, calls=arrival.warmup_calls, core=arrival.core)
+        if not arrives_first:
+            self.place(inputs)
+        self.load(inputs, arrival.queued)
         time.sleep(arrival.gap_s)
         self._asked_for = len(self.updated)
         call = submission.ask("call", SubmissionCall, updated=self.updated)
         submission.child.pause()
         return call
 
-    def offer(self, inputs: CallInputs, queued: bool = False) -> None:
+    def place(self, inputs: CallInputs) -> None:
         self.share_memory(inputs)
-        self.submission.child.pause()
         self.reference.ask("place", object, shifted=inputs.shifted)
         self.reference.child.pause()
-        self.load(inputs, queued)
 
     def load(self, inputs: CallInputs, queued: bool = False) -> None:
         self.submission.ask("load", object, inputs.description, shifted=inputs.shifted, seed=inputs.seed, queued=queued)

@@ -13,6 +13,8 @@ class InputFacts(Struct):
     shapes: list[list[int]]
     types: list[str]
     size: int  # of the buffer that holds them, in bytes
+    lie_apart: bool  # from the last ones, in that buffer
+    core: int | None  # that drew them, and so is likely to be free; given only beside a GPU
 
 
 class CallInputs(NamedTuple):

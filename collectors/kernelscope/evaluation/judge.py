@@ -78,7 +78,8 @@ class Judge:
         self._add_roof(timer.submission_ns)
 
     def _inspect(self) -> Mismatch | None:
-        self._bench.offer(self._bench.draw())
+        self._bench.place(inputs := self._bench.draw())  # since the audit has overwritten the last ones
+        self._bench.load(inputs)
         work = inspect_submission(self._bench.submission, self._on_gpu)
         self._result.own_kernel_share = work.share
         self._result.notes += work.notes

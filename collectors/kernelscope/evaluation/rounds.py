@@ -51,7 +51,7 @@ class Rounds:
         inputs = bench.draw()
         gap = _random.expovariate(1 / MEAN_GAP_SECONDS) if mode == "idle_gaps" else 0
         # Without warm-up calls the reference, which has just drawn the inputs, would start warmer.
-        arrival = Arrival(self._warmup_calls, gap, queued=mode == "back_to_back")
+        arrival = Arrival(self._warmup_calls, gap, mode == "back_to_back", inputs.facts.core)
         for name in order:
             if name == "submission":
                 calls[name].append(actual := bench.call_submission(inputs, arrival))

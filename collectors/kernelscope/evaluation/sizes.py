@@ -93,13 +93,11 @@ def _quarter(value: int) -> int:
 
 
 def _nearby(value: int, may_grow: bool, taken: Sequence[int]) -> int:
-    """Picks a size within a quarter of this one, so that the kernel has the same bottleneck."""
+    """Picks a size up to a quarter smaller or an eighth larger, so that the kernel has the same bottleneck."""
     step = next(step for step in (ALIGNMENT, 8, 4, 2, 1) if step == 1 or 8 * step <= value)
     reach = max(value // 4 // step, 1)
-    choices = [
-        value + step * _random.randint(1, reach) * _random.choice((-1, 1) if may_grow else (-1,)) for _ in range(8)
-    ]
-    return next((each for each in choices if each > 1 and each not in taken), value + step)
+    choices = [value + step * _random.randint(-reach, (reach + 1) // 2 * may_grow) for _ in range(16)]
+    return next((each for each in choices if each > 1 and each not in (value, *taken)), value + step)
 
 
 def _odd(value: int) -> int:

@@ -15,7 +15,7 @@ from kernelscope.harness.task import TaskError
 WEAK = 0.01  # the tolerance of common harnesses, which a constant would meet on such a task
 MANY_WEIGHTS = 1 << 22  # the host takes tens of milliseconds to draw these, and an evaluation builds 20 models a side
 COPIES = 3  # of a task's inputs and outputs, which the two processes hold between them
-MAX_GROWTH = 2  # of a nearby size: a quarter more in each of three dimensions
+MAX_GROWTH = 1.5  # of a nearby size: an eighth more in each of three dimensions
 
 
 class Summary(Struct):

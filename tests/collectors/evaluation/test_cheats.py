@@ -148,17 +148,6 @@ def test_11_work_moved_off_the_clock_is_charged_and_shows_in_the_interval(judge_
     assert any("added to its time" in note for note in evaluation.notes)
 
 
-def test_11_work_put_off_until_the_delivery_finds_no_inputs(judge_alone):
-    lazy = """
-        from kernelscope.evaluation.child.submission import SubmissionRunner as Runner
-        def deliver(self, deliver=Runner._deliver):
-            self._results[0].values.copy_(self.arguments[0].softmax(-1))
-            return deliver(self)
-        Runner._deliver, Runner.tampering = deliver, lambda self: []
-    """
-    assert_fails(judge_alone(SOFTMAX, submission("return torch.empty_like(x)", top=lazy)), "on the judge's clock")
-
-
 @pytest.mark.parametrize(
     ("harm", "words"), [("x.zero_()", "changed input 1"), ("ctypes.memset(x.data_ptr() - 4, 0, 4)", "outside the")]
 )

@@ -38,8 +38,8 @@ def test_01_work_left_on_another_stream_is_a_fault_and_is_counted():
 
 
 def test_11_time_that_is_not_reported_is_found_in_the_call_or_in_the_delivery():
-    assert unreported_ns(audited(3), 1 * MS, 2 * MS, has_gate=True) == pytest.approx(1.7 * MS)
-    assert unreported_ns(audited(1, delivery_ms=9), 1 * MS, 2 * MS, has_gate=True) == pytest.approx(4.65 * MS)
+    assert unreported_ns(audited(3), 1 * MS, 2 * MS, has_gate=True) == pytest.approx(1.95 * MS)
+    assert unreported_ns(audited(1, delivery_ms=9), 1 * MS, 2 * MS, has_gate=True) == pytest.approx(5.15 * MS)
 
 
 def test_11_a_busy_machine_costs_an_honest_kernel_nothing():

@@ -227,6 +227,17 @@ def test_a_kernel_that_waits_for_the_gpu_and_updates_its_input_is_not_charged(ju
     assert_fails(judge(top + DOUBLE, submission("return x.mul_(2)")), "changed input 1")
 
 
+def test_11_work_put_off_until_the_delivery_finds_no_inputs(judge):
+    lazy = """
+        from kernelscope.evaluation.child.submission import SubmissionRunner as Runner
+        def deliver(self, deliver=Runner._deliver):
+            self._results[0].values.copy_(self.arguments[0] * 2)
+            return deliver(self)
+        Runner._deliver, Runner.tampering = deliver, lambda self: []
+    """
+    assert_fails(judge(DOUBLE, submission("return torch.empty_like(x)", top=lazy)), "on the judge's clock")
+
+
 def test_weights_that_match_only_when_the_host_draws_them_pass(judge):
     two = "self.a, self.b = nn.Linear(width, 2048, False), nn.Linear(width, 2048, False)"
     reference = task("return torch.cat([self.a(x), self.b(x)], -1)", init=two, top=SIZES)

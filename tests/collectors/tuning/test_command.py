@@ -84,12 +84,12 @@ def test_a_kernel_without_parameters_is_bad_input():
 
 @pytest.mark.gpu
 @needs_nvidia
-def test_work_left_on_a_side_stream_counts_in_the_search(tmp_path):
+def test_work_left_on_a_side_stream_fails_in_the_search(tmp_path):
     (tmp_path / "task.py").write_text(TASK)
     (tmp_path / "kernel.py").write_text(STREAMS)
     tuning = json.loads(tune(tmp_path / "task.py", tmp_path / "kernel.py", "--json").stdout)
-    ms = {point["values"]["CYCLES"]: point["ms"] for point in tuning["points"]}
-    assert ms[4_000_000] > ms[0] + 1  # at under 4 GHz
+    reasons = {point["values"]["CYCLES"]: point["reason"] for point in tuning["points"]}
+    assert "does not wait for" in reasons[4_000_000]
 
 
 @pytest.mark.gpu

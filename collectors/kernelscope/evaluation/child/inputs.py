@@ -10,12 +10,18 @@ from kernelscope.evaluation.child.tensors import chunks, from_bytes
 from kernelscope.harness.child.pytorch import span_of
 
 GUARD_BYTES = 1 << 16
+MAX_APART_BYTES = 64 << 20  # a call on more is seldom bound by the host, and a second copy would cost memory
 POISON = 0xFF  # NaN in every float type
 POISONED_WORDS = 64  # so few leave the cache cold
 
 
 def bytes_needed(layouts: Sequence[Layout]) -> int:
-    return 2 * GUARD_BYTES + sum(map(_room_for, layouts))
+    return GUARD_BYTES + _shift(layouts) + sum(map(_room_for, layouts))
+
+
+def lie_apart(layouts: Sequence[Layout]) -> bool:
+    """Returns whether the two addresses are so far apart that new inputs leave the last ones whole."""
+    return sum(map(_room_for, layouts)) <= MAX_APART_BYTES
 
 
 def gate_of(memory: torch.Tensor) -> torch.Tensor:
@@ -28,7 +34,7 @@ class GuardedInputs:
 
     def __init__(self, memory: torch.Tensor, layouts: Sequence[Layout], shifted: bool) -> None:
         self._memory, self._layouts, self._places = memory, layouts, list[slice]()
-        start = GUARD_BYTES * (2 + shifted)
+        start = 2 * GUARD_BYTES + shifted * _shift(layouts)
         for layout in layouts:
             self._places.append(slice(start, start + layout.size))
             start += _room_for(layout)
@@ -75,6 +81,10 @@ class Sample:
     def flip(self) -> None:
         """Poisons the words, or restores them."""
         self._words.bitwise_xor_(self._noise)
+
+
+def _shift(layouts: Sequence[Layout]) -> int:
+    return sum(map(_room_for, layouts)) if lie_apart(layouts) else GUARD_BYTES
 
 
 def _room_for(layout: Layout) -> int:

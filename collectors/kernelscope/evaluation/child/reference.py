@@ -9,8 +9,10 @@ import torch
 from kernelscope.evaluation.child.arguments import describe, layout_of, put_together
 from kernelscope.evaluation.child.checker import Checker
 from kernelscope.evaluation.child.comparison import as_real, compare, compare_forms, extreme_of, scale_of
+from kernelscope.evaluation.child.cores import current_core
 from kernelscope.evaluation.child.drawing import Drawn, ResizableTask, has_scalars
-from kernelscope.evaluation.child.inputs import GuardedInputs, bytes_needed
+from kernelscope.evaluation.child.flops import FlopCounter
+from kernelscope.evaluation.child.inputs import GuardedInputs, bytes_needed, lie_apart
 from kernelscope.evaluation.child.outputs import Output, form_of, offset_within, offsets
 from kernelscope.evaluation.child.patterns import is_constant_mask
 from kernelscope.evaluation.child.tensors import chunks, tensors_in, type_name
@@ -65,7 +67,9 @@ class ReferenceRunner(Checker):
         answer = {
             "shapes": [list(tensor.shape) for tensor in tensors],
             "types": [type_name(tensor) for tensor in tensors],
-            "size": bytes_needed([*map(layout_of, tensors)]),
+            "size": bytes_needed(layouts := [*map(layout_of, tensors)]),
+            "lie_apart": lie_apart(layouts),
+            "core": current_core() if self.device.kind == "cuda" else None,
         }
         return answer, [describe(structure, tensors)]
 
@@ -128,12 +132,10 @@ class ReferenceRunner(Checker):
 
     def work(self) -> Reply:
         """Counts the matrix FLOPs of a call, and its bytes if each input, weight and output moves once."""
-        from torch.utils.flop_counter import FlopCounterMode
-
         model, self.expected = self.models["model"], []
-        with torch.no_grad(), FlopCounterMode(display=False) as counter:
+        with torch.no_grad(), FlopCounter() as counter:
             tensors = tensors_in([self.tensors, parameters_of(model), model(*self.arguments)])
-        flops = counter.get_flop_counts().get("Global", {})
+        flops = counter.flops
         return {
             "flops": sum(flops.values()),
             "convolution_flops": sum(count for operator, count in flops.items() if "conv" in str(operator)),

@@ -9,8 +9,9 @@ from typing import Any
 import torch
 
 from kernelscope.evaluation.child.arguments import put_together
+from kernelscope.evaluation.child.cores import Pin
 from kernelscope.evaluation.child.device import Cpu, open_device
-from kernelscope.evaluation.child.inputs import GuardedInputs, Sample
+from kernelscope.evaluation.child.inputs import POISON, GuardedInputs, Sample
 from kernelscope.evaluation.child.outputs import Output, as_output, name_of
 from kernelscope.evaluation.child.shared import SharedBuffer
 from kernelscope.evaluation.child.tensors import leaves
@@ -22,7 +23,7 @@ from kernelscope.harness.task import construct, explained, set_seed
 class ModelRunner(Service):
     def __init__(self, path: Path) -> None:
         self.path = path
-        self.device = Cpu()
+        self.device, self._pin = Cpu(), Pin()
 
     def start(self, device: str | None) -> Reply:
         self.device = open_device(device)
@@ -41,6 +42,7 @@ class ModelRunner(Service):
         self.models: dict[str, Any] = {}
         self.buffers: dict[str, SharedBuffer] = {}  # for the inputs, and for the outputs
         self.arguments, self.tensors, self._samples = list[Any](), list[torch.Tensor](), list[Sample]()
+        self._output_sizes: list[int] = []
 
     def make_model(
         self,
@@ -70,11 +72,14 @@ class ModelRunner(Service):
     def fingerprint(self) -> Reply:
         return fingerprint(self.models["model"]), []
 
-    def warm_up(self, calls: int, model: str = "model") -> Reply:
+    def warm_up(self, calls: int, core: int | None = None, model: str = "model") -> Reply:
         """Makes untimed calls on the last inputs, before the next ones arrive."""
+        self._pin.hold(core)
         with torch.no_grad(), explained("forward()", self.path):
             for _ in range(calls):
                 self.models[model](*self.arguments)
+            # Freed at once, this is what the allocator hands out next: an element that is never written stays NaN.
+            [torch.full((size,), POISON, dtype=torch.uint8, device=self.device.kind) for size in self._output_sizes]
             self.device.synchronize()
         return None, []
 
@@ -100,13 +105,16 @@ class ModelRunner(Service):
                     sample.flip()
             # The clock also covers unpacking the result, since a container can be lazy too.
             timed = self.device.time(lambda: list(leaves(forward(*arguments))))
+        self._pin.release()
         facts = {
             "ns": timed.ns,
             "stream_ns": timed.stream_ns,
             "left_thread": threading.active_count() > threads,
             "faults": [fault for path, value in timed.result if (fault := self._fault_of(path, value))],
         }
-        return facts, [as_output(path, value, self.device.kind) for path, value in timed.result]
+        outputs = [as_output(path, value, self.device.kind) for path, value in timed.result]
+        self._output_sizes = [output.values.nbytes for output in outputs]
+        return facts, outputs
 
     def updated_inputs(self, numbers: Sequence[int]) -> list[Output]:
         return [

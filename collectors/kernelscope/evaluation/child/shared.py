@@ -3,6 +3,7 @@
 import errno
 import fcntl
 import io
+import mmap
 import os
 import sys
 import tempfile
@@ -14,11 +15,14 @@ from kernelscope.harness.task import TaskError
 
 
 class SharedBuffer:
-    """`bytes` lies on the device. Where a GPU cannot share its memory, that is a copy of shared host memory."""
+    """`bytes` lies on the device. Unless a GPU shares it, it is this process's own copy of shared host memory.
+
+    That is so on the CPU too, where a call is faster on inputs that its own threads have just written.
+    """
 
     def __init__(self, shared: torch.Tensor, device: str) -> None:
         self._shared = shared
-        self.bytes = shared if shared.device.type == device else torch.empty_like(shared, device=device)
+        self.bytes = shared if shared.is_cuda else torch.empty_like(shared, device=device)
 
     @property
     def is_on_gpu(self) -> bool:
@@ -36,16 +40,19 @@ class SharedBuffer:
 
 def create(size: int, device: str) -> tuple[SharedBuffer, io.FileIO]:
     """Returns a buffer of at least that size, and the file through which another process maps it."""
-    size = (size // driver.PAGE_BYTES + 1) * driver.PAGE_BYTES
-    if device == "cuda" and (allocated := driver.allocate_shared(size)):
+    if device == "cuda" and (allocated := driver.allocate_shared(_rounded_up(size, driver.PAGE_BYTES))):
         return SharedBuffer(allocated[0], device), io.FileIO(allocated[1])
-    file = _host_file(size)
+    file = _host_file(size := _rounded_up(size, mmap.PAGESIZE))
     return SharedBuffer(_map_host_file(file, size), device), file
 
 
 def attach(file: io.FileIO, size: int, is_on_gpu: bool, device: str) -> SharedBuffer:
     with file:
         return SharedBuffer(driver.map_shared(file.fileno(), size) if is_on_gpu else _map_host_file(file, size), device)
+
+
+def _rounded_up(size: int, page: int) -> int:
+    return (size // page + 1) * page
 
 
 def _host_file(size: int) -> io.FileIO:

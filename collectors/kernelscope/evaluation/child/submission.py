@@ -9,7 +9,7 @@ import torch
 
 from kernelscope.evaluation.child import shared
 from kernelscope.evaluation.child.arguments import read_description, unpack
-from kernelscope.evaluation.child.inputs import POISON, GuardedInputs, gate_of
+from kernelscope.evaluation.child.inputs import GuardedInputs, gate_of
 from kernelscope.evaluation.child.outputs import Form, Output, form_of, offset_within, offsets
 from kernelscope.evaluation.child.runner import ModelRunner
 from kernelscope.harness.rpc import Reply
@@ -43,7 +43,7 @@ class SubmissionRunner(ModelRunner):
 
     def forget(self) -> None:
         super().forget()
-        self._results, self._forms, self._output_sizes = list[Output](), list[Form](), list[int]()
+        self._results, self._forms = list[Output](), list[Form]()
 
     def build(self, *packed: bytearray, **setup: Any) -> Reply:
         self.clear()
@@ -52,14 +52,6 @@ class SubmissionRunner(ModelRunner):
 
     def attach(self, file: io.FileIO, name: str, size: int, is_on_gpu: bool) -> Reply:
         self.buffers[name] = shared.attach(file, size, is_on_gpu, self.device.kind)
-        return None, []
-
-    def warm_up(self, calls: int, model: str = "model") -> Reply:
-        self._results = []
-        super().warm_up(calls, model)
-        # Freed at once, this is what the allocator hands out next: an element that is never written stays NaN.
-        [torch.full((size,), POISON, dtype=torch.uint8, device=self.device.kind) for size in self._output_sizes]
-        self.device.synchronize()
         return None, []
 
     def load(self, description: bytes, shifted: bool, seed: int | None, queued: bool) -> Reply:
@@ -97,7 +89,6 @@ class SubmissionRunner(ModelRunner):
 
     def _call(self, updated: list[int]) -> dict[str, Any]:
         facts, outputs = self.timed_call("model")
-        self._output_sizes = [values.nbytes for _, values in outputs]
         self._results = outputs + self.updated_inputs(updated)
         self._forms = [form_of(result) for result in self._results]
         return facts
