@@ -1,6 +1,6 @@
 """Checks the time that a submission reports against the judge's own clock, which its code cannot reach.
 
-An audited call is timed from before its inputs exist until they are overwritten, and its results are checked. Noise
+An audited call is timed from the arrival of its inputs until they are overwritten, and its results are checked. Noise
 only makes such a call slower, so one that is as fast as reported proves the report.
 """
 
@@ -18,7 +18,7 @@ from kernelscope.evaluation.calls import CallInputs, Damage, SubmissionCall
 from kernelscope.evaluation.child.terms import Mismatch, Terms
 
 MIN_CALLS, MAX_CALLS = 3, 40  # of fewer, one slow rehearsal would be the median
-LEAD_SECONDS = 0.002  # for the launch. It is more than a timed call gets, so no honest call is slower for it
+LEAD_SECONDS = 0.001  # more for the launch than a timed call gets, so that no honest call is slower for it
 LAUNCH_NS = 1e6  # of host time, which a timed call hides and an audited call cannot where the GPU has no gate
 # These are shares of the reported time, for a call without a warm-up. Without a gate, its host is cold too.
 SLACK, UNGATED_SLACK = 0.03, 0.1
@@ -28,7 +28,7 @@ STRIDED_COPY_FACTOR = 3  # a copy of an output with gaps is slower than a plain 
 
 
 class AuditedCall(NamedTuple):
-    call_ns: float  # from placing the inputs to having overwritten them
+    call_ns: float  # from the inputs' arrival until they were overwritten
     delivery_ns: float  # and from there until the outputs were handed over
     # The reference's process then does the same without the submission, which shows what those steps cost alone.
     rehearsed_call_ns: float
@@ -88,12 +88,13 @@ class Audit:
         return None
 
     def _place(self, inputs: CallInputs, gate: int | None) -> int:
-        """Returns the time at which the inputs began to arrive."""
+        """Returns the time from which the call could have run: when the gate opened, or else the inputs began."""
         self._bench.reference.ask("ready", object)  # it may have been stopped
         time.sleep(LEAD_SECONDS if gate else 0)
         began = time.perf_counter_ns()
         self._bench.reference.ask("place", object, shifted=inputs.shifted, gate=gate)
-        return began
+        # Streams that wait for each other behind the gate, as cuDNN's do, hold the GPU and so delay the inputs.
+        return time.perf_counter_ns() if gate else began
 
     def _withdraw(self, actual: SubmissionCall) -> Damage:
         forms = msgspec.to_builtins(actual.forms)

@@ -238,6 +238,13 @@ def test_11_work_put_off_until_the_delivery_finds_no_inputs(judge):
     assert_fails(judge(DOUBLE, submission("return torch.empty_like(x)", top=lazy)), "on the judge's clock")
 
 
+def test_a_grouped_convolution_whose_streams_wait_for_each_other_is_not_charged(judge):
+    init = "self.conv = nn.ConvTranspose3d(32, 32, (3, 5, 7), stride=2, groups=4)"
+    grouped = task("return self.conv(x)", init=init, inputs="torch.rand(batch, 32, 12, 24, 48)", top="batch = 8")
+    assert_passes(evaluation := judge(grouped, submission("return self.conv(x)", init=init)))
+    assert not any("added to its time" in note for note in evaluation.notes)
+
+
 def test_weights_that_match_only_when_the_host_draws_them_pass(judge):
     two = "self.a, self.b = nn.Linear(width, 2048, False), nn.Linear(width, 2048, False)"
     reference = task("return torch.cat([self.a(x), self.b(x)], -1)", init=two, top=SIZES)

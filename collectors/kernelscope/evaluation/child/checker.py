@@ -45,6 +45,8 @@ class Checker(ModelRunner):
         """Copies the inputs into the shared buffer, and then lets a call start that is waiting for the value `gate`."""
         buffer, tensors = self.buffers["inputs"], self.drawn.tensors
         self._placed, self._taken = GuardedInputs(buffer.bytes, [*map(layout_of, tensors)], shifted), {}
+        if gate is not None:
+            self.device.keep_busy()  # so that no gap between these kernels gives the GPU to the submission
         self._placed.fill(tensors)
         if gate is not None:
             gate_of(buffer.bytes).fill_(gate)
