@@ -112,7 +112,7 @@ class Batch:
 
     def _key(self, pair: Pair) -> str:
         options, models = self._options, sorted({gpu.name for gpu in self._gpus})
-        facts = [pair.digest, pair.candidate.name, models, options.compile_baseline, options.timeout, options.sandbox]
+        facts = [pair.digest, pair.candidate.name, models, options.compile_baseline, float(options.timeout)]
         return hashlib.sha256(msgspec.json.encode(facts)).hexdigest()[:32]
 
 
