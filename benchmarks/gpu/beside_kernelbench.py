@@ -12,7 +12,7 @@ import sys
 import tempfile
 import threading
 import time
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from unittest.mock import MagicMock
 
@@ -95,9 +95,9 @@ def serve_kernelbench(checkout):
         time.sleep(0.1)
     for task in map(Path, map(str.strip, sys.stdin)):
         began = time.monotonic()
-        result = eval_kernel_against_ref(
-            task.read_text(), as_candidate(task), num_correct_trials=5, num_perf_trials=100, measure_performance=True
-        )
+        result, counts = None, {"num_correct_trials": 5, "num_perf_trials": 100}
+        with suppress(RuntimeError):  # it casts whole numbers to float32, which a loss refuses as labels
+            result = eval_kernel_against_ref(task.read_text(), as_candidate(task), measure_performance=True, **counts)
         answer = {"seconds": time.monotonic() - began, "passed": bool(result and result.correctness)}
         print(json.dumps(answer | needs_of(task, context[0])), file=answers, flush=True)
 
