@@ -3,6 +3,7 @@
 >>> evaluate("task.py", "submission.py", device="cpu").verdict
 
 The judge, in this folder, never runs either file. Each runs in a process of its own, whose code is in `child/`.
+`batch/` judges whole folders.
 """
 
 from typing import TYPE_CHECKING, Any
