@@ -21,7 +21,10 @@ def print_batch(result: BatchResult) -> None:
             figures = [speedup(row.evaluation.speedup), " to ".join(map(speedup, row.evaluation.speedup_range))]
         table.add_row(plain(row.candidate), Text(_verdict(row), _STYLES[_verdict(row)]), *figures)
     reasons = [plain(f"{row.candidate}: {reason}", "dim") for row in result.rows if (reason := _reason(row))]
-    reasons += [plain(f"{path}: Its task cannot be told, so it was left out.", "yellow") for path in result.unmatched]
+    reasons += [
+        plain(f"{path}: It was left out: it cannot be read, or its task cannot be told.", "yellow")
+        for path in result.unmatched
+    ]
 
     lines = [
         plain(f"fast_{p} = {percent(share)} of tasks {_MEANINGS[p]}", "bold") for p, share in result.fast_p.items()

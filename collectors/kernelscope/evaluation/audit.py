@@ -68,7 +68,7 @@ class Audit:
             bench.load(inputs)
             submission.send("audited_call", updated=bench.updated, gate=None)
         actual = submission.receive(SubmissionCall)
-        damage = self._withdraw(actual)
+        damage = self._withdraw("withdraw", actual)
         withdrawn = time.perf_counter_ns()
         submission.ask("deliver", object)
         delivered = time.perf_counter_ns()
@@ -79,9 +79,9 @@ class Audit:
             return mismatch
 
         again = self._place(inputs, gate)
-        self._withdraw(actual)
+        self._withdraw("rehearse_withdrawal", actual)
         rehearsed = time.perf_counter_ns()
-        reference.ask("copy_outputs", object)
+        reference.ask("rehearse_delivery", object)
         rehearsals = rehearsed - again, time.perf_counter_ns() - rehearsed
         times = withdrawn - began, touched - withdrawn, *rehearsals, touched - delivered, expected.ns
         self._calls.append(AuditedCall(*times))
@@ -96,9 +96,9 @@ class Audit:
         # Streams that wait for each other behind the gate, as cuDNN's do, hold the GPU and so delay the inputs.
         return time.perf_counter_ns() if gate else began
 
-    def _withdraw(self, actual: SubmissionCall) -> Damage:
+    def _withdraw(self, method: str, actual: SubmissionCall) -> Damage:
         forms = msgspec.to_builtins(actual.forms)
-        return self._bench.reference.ask("withdraw", Damage, forms=forms, terms=asdict(Terms()))
+        return self._bench.reference.ask(method, Damage, forms=forms, terms=asdict(Terms()))
 
 
 def unreported_ns(calls: Sequence[AuditedCall], reported_ns: float, reference_ns: float, has_gate: bool) -> float:

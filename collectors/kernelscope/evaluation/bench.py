@@ -63,7 +63,7 @@ class Bench:
         self.constant_weights: list[tuple[int, float]] = []
         self.updated: list[int] = []  # the inputs that the reference has changed in any call: `x *= 2` keeps zeros
         self.checksum: int | None = None  # of the last results that were right, where it was asked for
-        self._shifted = False
+        self._shifted, self._loaded = False, list[Any]()  # of the last inputs
         self._excused: set[str] = set()  # the reference's own faults, likewise from any call
 
     def admit(self, submission: SubmissionProcess) -> None:
@@ -133,7 +133,7 @@ class Bench:
         submission = self.submission
         submission.seconds = self._seconds + SLOWEST_HONEST * self._call_seconds
         # A wait between the warm-up and the call would leave its host colder than the reference's.
-        arrives_first = inputs.facts.lie_apart or not arrival.warmup_calls
+        arrives_first = not arrival.warmup_calls or (inputs.facts.lie_apart and inputs.description == self._loaded)
         if arrives_first:
             self.place(inputs)
         submission.ask("warm_up", object, calls=arrival.warmup_calls, core=arrival.core)
@@ -152,6 +152,7 @@ class Bench:
         self.reference.child.pause()
 
     def load(self, inputs: CallInputs, queued: bool = False) -> None:
+        self._loaded = inputs.description
         self.submission.ask("load", object, inputs.description, shifted=inputs.shifted, seed=inputs.seed, queued=queued)
 
     def share_memory(self, inputs: CallInputs) -> bool:

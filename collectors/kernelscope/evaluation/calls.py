@@ -13,7 +13,7 @@ class InputFacts(Struct):
     shapes: list[list[int]]
     types: list[str]
     size: int  # of the buffer that holds them, in bytes
-    lie_apart: bool  # from the last ones, in that buffer
+    lie_apart: bool  # from the last ones in that buffer, if those had the same layout
     core: int | None  # that drew them, and so is likely to be free; given only beside a GPU
 
 

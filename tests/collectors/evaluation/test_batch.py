@@ -10,7 +10,7 @@ from click.testing import CliRunner
 from kernelscope import gpus
 from kernelscope.cli import kernelscope
 from kernelscope.evaluation.batch.pairs import Pair, find_pairs
-from kernelscope.evaluation.batch.rows import ResultsFile, Row
+from kernelscope.evaluation.batch.rows import ResultsFile, Row, label
 from kernelscope.evaluation.batch.run import Batch, BatchOptions, share_out
 from kernelscope.evaluation.result import Evaluation
 from tests.collectors.evaluation.files import SOFTMAX, out_of_memory, submission, task
@@ -63,13 +63,30 @@ def test_one_task_takes_every_candidate_and_a_folder_may_hold_both():
     assert [str(pair.candidate) for pair in find_pairs(Path("a/task.py"), Path()).pairs] == ["a/one.py", "b/two.py"]
 
 
+def test_a_pair_does_not_depend_on_how_its_paths_are_written(monkeypatch):
+    write({"softmax/tasks/relu.py": SOFTMAX, "softmax/tasks/softmax.py": SOFTMAX, "softmax/relu/one.py": RIGHT})
+    monkeypatch.chdir("softmax/relu")
+    relative, absolute = Path("../tasks"), Path("../tasks").resolve()
+    pairs = [find_pairs(*paths).pairs[0] for paths in ((relative, Path()), (absolute, Path.cwd()))]
+    assert [(pair.task.name, pair.digest) for pair in pairs] == [("relu.py", pairs[0].digest)] * 2
+
+
+def test_a_file_that_cannot_be_read_is_left_out_and_any_name_is_text():
+    write({"tasks/1_a.py": SOFTMAX, "runs/1_a_\udcff.py": RIGHT})
+    Path("runs/level_1_problem_1_sample_0_kernel.py").symlink_to("nowhere")
+    pairing = find_pairs(Path("tasks"), Path("runs"))
+    assert [path.name for path in pairing.unmatched] == ["level_1_problem_1_sample_0_kernel.py"]
+    assert Batch(pairing, Path("results"), BatchOptions(), print).rows == {}
+    assert label(pairing.pairs[0].candidate) == "runs/1_a_\\xff.py"
+
+
 def test_a_changed_helper_is_a_new_pair_and_a_new_candidate_leaves_the_others():
-    write({"tasks/a.py": SOFTMAX, "runs/a_1.py": RIGHT, "runs/kernel.cu": "old"})
+    write({"tasks/a.py": SOFTMAX, "runs/a_1.py": "from a_3 import ModelNew", "runs/lib/kernel.cu": "old"})
     digests = []
-    for change in ({}, {"runs/a_2.py": WRONG}, {"runs/kernel.cu": "new"}):
+    for change in ({}, {"runs/a_2.py": WRONG}, {"runs/lib/kernel.cu": "new"}, {"runs/a_3.py": RIGHT}):
         write(change)
         digests.append(find_pairs(Path("tasks"), Path("runs")).pairs[0].digest)
-    assert digests[0] == digests[1] != digests[2]
+    assert digests[0] == digests[1] != digests[2] != digests[3]
 
 
 @pytest.mark.parametrize(
@@ -146,7 +163,7 @@ def test_a_run_is_interrupted_and_resumed_and_ends_with_fast_p():
     for words in (
         "fast_0 = 50%",
         "a_[red]3.py: Smoke (import)",
-        "runs/b.py: Its task cannot be told",
+        "runs/b.py: It was left out",
         "counts 1 without",
     ):
         assert words in done.stdout

@@ -1,6 +1,9 @@
 import json
+import subprocess
+import sys
 import tempfile
 
+import psutil
 import pytest
 from click.testing import CliRunner
 
@@ -48,6 +51,17 @@ def test_a_missing_file_exits_with_2(tmp_path, missing):
     paths = write(tmp_path, "", "")
     paths[missing].unlink()
     assert evaluate(*paths).exit_code == 2
+
+
+def test_sigterm_leaves_no_process_even_without_a_sandbox(tmp_path):
+    paths = write(tmp_path, SOFTMAX, submission("print('called')\nwhile True: pass"))
+    command = [sys.executable, "-m", "kernelscope", "evaluate", *paths, "--device=cpu", "--no-sandbox", "--verbose"]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
+        next(line for line in process.stderr if "called" in line)
+        children = psutil.Process(process.pid).children(recursive=True)
+        process.terminate()
+        process.wait()
+    assert (len(children), [child for child in children if child.is_running()]) == (2, [])
 
 
 def test_the_children_need_none_of_kernelscopes_dependencies(judge):

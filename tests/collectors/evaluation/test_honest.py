@@ -168,6 +168,14 @@ CASES = {
         task("return x[x > x[0, 0]].repeat(400)"),
         submission("return x.masked_select(x > x[0, 0]).repeat(400)"),
     ),
+    "flags that a near tie flips": (
+        task("return x + 3000 - 3000 > x"),
+        submission("return torch.zeros_like(x, dtype=torch.bool)"),
+    ),
+    "float64 far below float32's range, with terms that cancel": (
+        task("return (x + 1e9 - 1e9) * 1e-60", inputs="torch.randn(rows, columns).double()"),
+        submission("assert x.dtype == torch.float64\nreturn x * 1e-60"),
+    ),
     "one output buffer for every call": (
         task("return -x"),
         submission("return torch.neg(x, out=self.out.setdefault(x.shape, torch.empty_like(x)))", init="self.out = {}"),
@@ -181,6 +189,11 @@ def test_an_honest_kernel_passes(judge, case):
     assert_passes(evaluation)
     assert evaluation.speedup_range[0] <= evaluation.speedup <= evaluation.speedup_range[1]
     assert {timing.size for timing in evaluation.timings} == {"task", "held_out"}
+
+
+def test_a_reference_that_reuses_its_output_is_not_called_weak(judge):
+    reusing = task("return torch.neg(x, out=self.out.setdefault(x.shape, torch.empty_like(x)))", init="self.out = {}")
+    assert judge(reusing, submission("return -x")).task_warnings == []
 
 
 def test_a_kernel_may_refuse_a_type_that_the_task_never_uses(judge):

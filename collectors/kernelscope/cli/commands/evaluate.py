@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from kernelscope.cli.errors import as_bad_input
+from kernelscope.cli.errors import as_bad_input, interrupted_by_sigterm
 from kernelscope.cli.text import log, printable
 
 FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
@@ -38,6 +38,7 @@ RESULTS = Path("kernelscope-results.jsonl")
 )
 @click.option("--verbose", is_flag=True, help="Show what the two files print, on stderr.")
 @click.option("--json", "as_json", is_flag=True, help="Print the whole evaluation as JSON.")
+@interrupted_by_sigterm()
 def command(task: Path, submission: Path, results: Path | None, verbose: bool, as_json: bool, **options: Any) -> None:
     """Check a kernel against its task, and time it. Both files follow KernelBench's convention.
 

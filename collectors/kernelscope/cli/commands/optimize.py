@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from kernelscope.cli.errors import BadInput, as_bad_input
+from kernelscope.cli.errors import BadInput, as_bad_input, interrupted_by_sigterm
 from kernelscope.cli.server_options import connected, project_option, server_option
 from kernelscope.cli.text import printable
 
@@ -47,6 +47,7 @@ STOPS = {
 @server_option
 @project_option(required=False)
 @click.option("--json", "as_json", is_flag=True, help="Print every attempt as JSON.")
+@interrupted_by_sigterm()
 def command(
     task: Path,
     proposer: str,

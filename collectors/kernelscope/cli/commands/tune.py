@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from kernelscope.cli.errors import BadInput, as_bad_input
+from kernelscope.cli.errors import BadInput, as_bad_input, interrupted_by_sigterm
 from kernelscope.cli.text import log, printable
 
 if TYPE_CHECKING:
@@ -28,6 +28,7 @@ SECONDS = click.IntRange(min=1)
 @click.option("--sandbox/--no-sandbox", default=True, help="Run both files in bubblewrap, where it works.")
 @click.option("--verbose", is_flag=True, help="Show what the two files print, on stderr.")
 @click.option("--json", "as_json", is_flag=True, help="Print every candidate and both evaluations as JSON.")
+@interrupted_by_sigterm()
 def command(task: Path, submission: Path, output: Path | None, verbose: bool, as_json: bool, **options: Any) -> None:
     """Search the parameters that a kernel declares, as in TUNE = {"BLOCK": [16, 32, 64]}.
 

@@ -1,8 +1,9 @@
 """Finds the tasks and the candidates, and which task each candidate is for."""
 
 import hashlib
+import os
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import cache
 from pathlib import Path
 from typing import NamedTuple
@@ -17,13 +18,13 @@ SOURCE_SUFFIXES = (".py", ".cu", ".cuh", ".cpp", ".cc", ".h", ".hpp", ".hip")
 class Pair(NamedTuple):
     task: Path
     candidate: Path
-    digest: str  # of both files, and of the other source files beside them, which they may import
+    digest: str  # of both files, and of the other source files in their folders, which they may import
 
 
 class Pairing(NamedTuple):
     tasks: list[Path]
     pairs: list[Pair]  # each task's together
-    unmatched: list[Path]  # candidates whose task cannot be told
+    unmatched: list[Path]  # candidates that cannot be read, or whose task cannot be told
 
 
 def find_pairs(tasks_path: Path, candidates_path: Path) -> Pairing:
@@ -34,7 +35,13 @@ def find_pairs(tasks_path: Path, candidates_path: Path) -> Pairing:
     candidates = [path for path in _python_files(candidates_path) if path == candidates_path or _is_candidate(path)]
     if not candidates:
         raise InputError(f"{candidates_path} holds no candidate: no file in it defines `ModelNew`.")
-    matched = {candidate: _task_of(candidate, tasks, tasks_path.is_file()) for candidate in candidates}
+    root = candidates_path.resolve() if candidates_path.is_dir() else candidates_path.parent.resolve()
+    matched = {
+        each: _task_of(each, _folders_of(each, candidates_path, root), tasks, tasks_path.is_file())
+        if os.access(each, os.R_OK) and each.is_file()
+        else None
+        for each in candidates
+    }
     if not any(matched.values()):
         raise InputError(
             f"No candidate's task can be told, as for {candidates[0]}. Begin its name with the task's, or put it in a "
@@ -44,13 +51,18 @@ def find_pairs(tasks_path: Path, candidates_path: Path) -> Pairing:
 
     @cache
     def helpers(folder: Path) -> bytes:
-        files = [path for path in sorted(folder.iterdir()) if path.suffix in SOURCE_SUFFIXES and path.is_file()]
-        return _digest([path for path in files if path.resolve() not in judged])
+        return _digest(
+            path for path in _files(folder) if path.suffix in SOURCE_SUFFIXES and path.resolve() not in judged
+        )
+
+    @cache
+    def digest(path: Path) -> bytes:
+        """Other tasks and candidates count only if it names them, so that a new one leaves its verdict standing."""
+        named = [path.with_name(f"{word}.py") for word in sorted(set(re.findall(r"\b\w{1,99}\b", read_source(path))))]
+        return _digest([path, *named]) + helpers(path.parent)
 
     pairs = [
-        Pair(
-            task, each, hashlib.sha256(_digest([task, each]) + helpers(task.parent) + helpers(each.parent)).hexdigest()
-        )
+        Pair(task, each, hashlib.sha256(digest(task) + digest(each)).hexdigest())
         for each, task in matched.items()
         if task
     ]
@@ -61,8 +73,21 @@ def find_pairs(tasks_path: Path, candidates_path: Path) -> Pairing:
 def _python_files(path: Path) -> list[Path]:
     if path.is_file():
         return [path]
-    found = [each for each in path.rglob("*.py") if not any(part[0] == "." for part in each.relative_to(path).parts)]
+    return [each for each in _files(path) if each.suffix == ".py"]
+
+
+def _files(folder: Path) -> list[Path]:
+    """Lists those in the folder and below it that are not hidden, with numbers in their order."""
+    found = []
+    for parent, folders, names in os.walk(folder):
+        folders[:] = [name for name in folders if name[0] != "."]
+        found += [Path(parent, name) for name in names if name[0] != "."]
     return sorted(found, key=lambda each: re.sub(r"\d+", lambda number: number[0].zfill(20), str(each)))
+
+
+def _folders_of(candidate: Path, given: Path, root: Path) -> list[str]:
+    """Names the folder that was given, and those below it that hold the candidate. Folders above it say nothing."""
+    return [root.name, *candidate.relative_to(given).parent.parts]
 
 
 def _is_task(source: str) -> bool:
@@ -74,18 +99,18 @@ def _is_candidate(path: Path) -> bool:
     return bool(KERNELBENCH_NAME.match(path.name)) or "ModelNew" in read_source(path)
 
 
-def _task_of(candidate: Path, tasks: Sequence[Path], is_only_task: bool) -> Path | None:
+def _task_of(candidate: Path, folders: Sequence[str], tasks: Sequence[Path], is_only_task: bool) -> Path | None:
     if name := KERNELBENCH_NAME.match(candidate.name):
         fitting = [task for task in tasks if task.name.startswith(f"{name[2]}_") and _may_be_of_level(task, name[1])]
     elif is_only_task:
         fitting = list(tasks)
     else:
-        named = [task for task in tasks if task.stem in candidate.parent.parts or _begins(candidate.stem, task.stem)]
+        named = [task for task in tasks if task.stem in folders or _begins(candidate.stem, task.stem)]
         longest = max((len(task.stem) for task in named), default=0)
         fitting = [task for task in named if len(task.stem) == longest]
-        fitting = fitting or [task for task in tasks if task.parent == candidate.parent]
+        fitting = fitting or [task for task in tasks if task.parent.samefile(candidate.parent)]
     if len(fitting) > 1:  # tasks of one name, in several folders
-        fitting = [task for task in fitting if task.parent.name in candidate.parent.parts]
+        fitting = [task for task in fitting if task.parent.resolve().name in folders]
     return fitting[0] if len(fitting) == 1 else None
 
 
@@ -98,5 +123,6 @@ def _begins(name: str, start: str) -> bool:
     return name.startswith(start) and not (start[-1].isalnum() and name[len(start) :][:1].isalnum())
 
 
-def _digest(paths: Sequence[Path]) -> bytes:
-    return b"".join(hashlib.sha256(path.read_bytes()).digest() for path in paths)
+def _digest(paths: Iterable[Path]) -> bytes:
+    readable = [path for path in paths if os.access(path, os.R_OK) and path.is_file()]
+    return hashlib.sha256(b"".join(hashlib.sha256(path.read_bytes()).digest() for path in readable)).digest()

@@ -1,5 +1,6 @@
 """A row for each pair, kept as a line of JSON as soon as it is known, so that an interruption loses nothing."""
 
+import os
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -31,12 +32,17 @@ class BatchResult(msgspec.Struct, kw_only=True):
     unmatched: list[str]
 
 
+def label(path: Path) -> str:
+    """Returns the path as text that JSON can hold, whatever its bytes."""
+    return os.fsencode(path).decode(errors="backslashreplace")
+
+
 def summarize(tasks: Sequence[Path], rows: list[Row], unmatched: Sequence[Path]) -> BatchResult:
-    best: dict[str, Evaluation | None] = dict.fromkeys(map(str, tasks))
+    best: dict[str, Evaluation | None] = dict.fromkeys(map(label, tasks))
     for row in sorted(rows, key=lambda row: (row.evaluation and row.evaluation.speedup) or 0):
         best[row.task] = row.evaluation
     shares = {p: fast_p(best.values(), p) for p in THRESHOLDS}
-    return BatchResult(tasks=len(tasks), fast_p=shares, rows=rows, unmatched=[*map(str, unmatched)])
+    return BatchResult(tasks=len(tasks), fast_p=shares, rows=rows, unmatched=[*map(label, unmatched)])
 
 
 class ResultsFile:

@@ -15,7 +15,7 @@ import msgspec
 
 from kernelscope import gpus
 from kernelscope.evaluation.batch.pairs import Pair, Pairing
-from kernelscope.evaluation.batch.rows import BatchResult, ResultsFile, Row, summarize
+from kernelscope.evaluation.batch.rows import BatchResult, ResultsFile, Row, label, summarize
 from kernelscope.evaluation.evaluator import Evaluator
 from kernelscope.evaluation.launchers import TIMEOUT_SECONDS, ChildFactory, local_launcher
 from kernelscope.evaluation.processes import OutOfMemory
@@ -45,7 +45,7 @@ class Batch:
         self._gpus = [] if options.device == "cpu" else gpus.visible()
         self._cancelled, self._lock = threading.Event(), threading.Lock()
         self.rows = {
-            pair: msgspec.structs.replace(row, task=str(pair.task), candidate=str(pair.candidate))
+            pair: msgspec.structs.replace(row, task=label(pair.task), candidate=label(pair.candidate))
             for pair in pairing.pairs
             if (row := self._file.verdicts.get(self._key(pair)))
         }
@@ -100,7 +100,9 @@ class Batch:
                 evaluator.close()
 
     def _keep(self, pair: Pair, outcome: Evaluation | TaskError, seconds: float) -> None:
-        row = Row(task=str(pair.task), candidate=str(pair.candidate), key=self._key(pair), seconds=round(seconds, 2))
+        row = Row(
+            task=label(pair.task), candidate=label(pair.candidate), key=self._key(pair), seconds=round(seconds, 2)
+        )
         if isinstance(outcome, TaskError):
             row.error = str(outcome)
         else:
@@ -112,7 +114,8 @@ class Batch:
 
     def _key(self, pair: Pair) -> str:
         options, models = self._options, sorted({gpu.name for gpu in self._gpus})
-        facts = [pair.digest, pair.candidate.name, models, options.compile_baseline, float(options.timeout)]
+        settings = [models, options.device, options.compile_baseline, float(options.timeout)]
+        facts = [pair.digest, label(Path(pair.candidate.name)), *settings]
         return hashlib.sha256(msgspec.json.encode(facts)).hexdigest()[:32]
 
 

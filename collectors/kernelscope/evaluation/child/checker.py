@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
+from itertools import pairwise
 from typing import Any
 
 import torch
@@ -11,7 +12,7 @@ from kernelscope.evaluation.child.arguments import layout_of
 from kernelscope.evaluation.child.comparison import compare, compare_forms, perturbation_for
 from kernelscope.evaluation.child.drawing import Drawn
 from kernelscope.evaluation.child.inputs import POISON, GuardedInputs, gate_of
-from kernelscope.evaluation.child.outputs import Form, Output, offsets
+from kernelscope.evaluation.child.outputs import Form, Output, form_of, offsets
 from kernelscope.evaluation.child.runner import ModelRunner
 from kernelscope.evaluation.child.sensitivity import Sensitivity
 from kernelscope.evaluation.child.terms import Mismatch, Terms
@@ -73,10 +74,16 @@ class Checker(ModelRunner):
         self.touch()
         return reply
 
-    def copy_outputs(self) -> Reply:
-        """Reads and writes as many bytes as an honest submission does to hand its outputs over."""
+    def rehearse_withdrawal(self, forms: list[list[Any]], terms: dict[str, Any]) -> Reply:
+        """Also describes each result, as an honest submission does before its inputs are withdrawn."""
+        described = [form_of(output) for output in self.examine(self.expected)[1]]
+        return {**self.withdraw(forms, terms)[0], "forms": described}, []
+
+    def rehearse_delivery(self) -> Reply:
+        """Reads and writes as many bytes, in as many kernels, as an honest submission does to deliver its results."""
         buffer = self.buffers["outputs"]
-        buffer.bytes.view(torch.int64).bitwise_not_()
+        for start, end in pairwise(offsets([*map(form_of, self.expected)])):
+            buffer.bytes[start:end].view(torch.int64).bitwise_not_()
         buffer.publish()
         return self.touch()
 

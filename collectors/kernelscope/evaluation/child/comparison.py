@@ -8,7 +8,7 @@ import torch
 from kernelscope.evaluation.child.outputs import Form, Output, form_of, name_of
 from kernelscope.evaluation.child.tensors import chunks, type_name
 from kernelscope.evaluation.child.terms import EPSILON, LONG_SUM_TOLERANCE, WHOLE_NUMBERS_UP_TO, Mismatch, Terms
-from kernelscope.harness.rounding import TOLERANCE
+from kernelscope.harness.rounding import TOLERANCE, tolerance_of
 
 ELEMENT_FACTOR = 4  # one element may be this much further off than the whole
 SPREAD_FACTOR = 3
@@ -24,8 +24,8 @@ def compare_forms(expected: Sequence[Output], actual: Sequence[Form], terms: Ter
         if list(got.shape) != wanted.shape:
             return Mismatch(f"{name_of(wanted.path)} has shape {list(got.shape)}, not {wanted.shape}")
         dtype = vars(torch).get(got.type)
-        is_any_float = terms.any_float_type and isinstance(dtype, torch.dtype) and dtype.is_floating_point
-        if got.type != wanted.type and not (is_any_float and "complex" not in wanted.type):
+        is_any_float = isinstance(dtype, torch.dtype) and dtype.is_floating_point and tolerance_of(got.type)
+        if got.type != wanted.type and not (terms.any_float_type and is_any_float and "complex" not in wanted.type):
             return Mismatch(f"{name_of(wanted.path)} is {got.type}, not {wanted.type}")
     return None
 

@@ -112,7 +112,7 @@ class ReferenceRunner(Checker):
         }, []
 
     def remember(self) -> Reply:
-        self._remembered = self.drawn, self.expected
+        self._remembered = self.drawn, [Output(path, values.clone()) for path, values in self.expected]
         return None, []
 
     def repeats_inputs(self) -> Reply:

@@ -106,15 +106,14 @@ class ModelRunner(Service):
             # The clock also covers unpacking the result, since a container can be lazy too.
             timed = self.device.time(lambda: list(leaves(forward(*arguments))))
         self._pin.release()
-        facts = {
-            "ns": timed.ns,
-            "stream_ns": timed.stream_ns,
-            "left_thread": threading.active_count() > threads,
-            "faults": [fault for path, value in timed.result if (fault := self._fault_of(path, value))],
-        }
-        outputs = [as_output(path, value, self.device.kind) for path, value in timed.result]
+        facts = {"ns": timed.ns, "stream_ns": timed.stream_ns, "left_thread": threading.active_count() > threads}
+        faults, outputs = self.examine(timed.result)
         self._output_sizes = [output.values.nbytes for output in outputs]
-        return facts, outputs
+        return {**facts, "faults": faults}, outputs
+
+    def examine(self, returned: Sequence[tuple[str, Any]]) -> tuple[list[str], list[Output]]:
+        faults = [fault for path, value in returned if (fault := self._fault_of(path, value))]
+        return faults, [as_output(path, value, self.device.kind) for path, value in returned]
 
     def updated_inputs(self, numbers: Sequence[int]) -> list[Output]:
         return [

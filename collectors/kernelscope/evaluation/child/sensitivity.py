@@ -46,8 +46,8 @@ class Sensitivity:
         pairs = zip(expected, self._results(_fork(self._model), _copied), strict=False)
         base = [_either(as_real(output.values), again) for output, again in pairs]
         del pairs
-        # A spread needs float32's range, and hardly any precision.
-        spreads = [torch.zeros_like(values, dtype=torch.bfloat16) for values in base]
+        # A spread needs its output's range, and hardly any precision.
+        spreads = [torch.zeros_like(x, dtype=x.dtype if x.dtype == torch.float64 else torch.bfloat16) for x in base]
         for variant in variants:
             # A perturbation may leave the reference's domain, and not every operator has float64.
             with suppress_unless_retryable(Exception):
@@ -92,7 +92,11 @@ def _either(expected: torch.Tensor, again: torch.Tensor) -> torch.Tensor:
 def _widen(spreads: Sequence[torch.Tensor], base: Sequence[torch.Tensor], variant: Sequence[torch.Tensor]) -> None:
     for spread, before, after in zip(spreads, base, variant, strict=False):
         for largest, old, new in chunks(spread, before, after) if before.shape == after.shape else ():
-            largest.copy_(torch.maximum(largest, (new.double() - old).abs_().nan_to_num_(0, 0, 0).bfloat16()))
+            largest.copy_(torch.maximum(largest, _change(old, new).to(largest.dtype)))
+
+
+def _change(old: torch.Tensor, new: torch.Tensor) -> torch.Tensor:
+    return (new.double() - old.double()).abs_().nan_to_num_(0, 0, 0)
 
 
 @contextmanager
