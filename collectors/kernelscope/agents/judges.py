@@ -1,10 +1,12 @@
 """Who judges an agent's kernel: a sandbox here, or a server's worker."""
 
+import shutil
 import threading
 from collections.abc import Callable
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
 import msgspec
@@ -43,31 +45,27 @@ def require_sandbox(is_wanted: bool) -> None:
         )
 
 
-@dataclass
 class LocalJudge:
-    """It keeps each task's reference running until it is closed."""
+    """Keeps the task's reference running until it is closed, and starts each candidate's process ahead of it."""
 
-    device: str | None = None
-    sandbox: bool = True
-    progress: Progress | None = None
-    cancelled: threading.Event | None = None
-
-    def __post_init__(self) -> None:
-        require_sandbox(self.sandbox)
-        self._stack, self._evaluators = ExitStack(), dict[Path, Evaluator]()
+    def __init__(self, device: str | None = None, sandbox: bool = True) -> None:
+        require_sandbox(sandbox)
+        self._device, self._stack, self._evaluators = device, ExitStack(), dict[Path, Evaluator]()
+        self._factory = ChildFactory(self._stack.enter_context(local_launcher(sandbox)))
+        # A sandbox is made for one path, so each candidate is copied there.
+        self._file = Path(self._stack.enter_context(TemporaryDirectory(prefix="kernelscope-")), "candidate.py")
 
     def __call__(self, task: Path, submission: Path) -> CandidateVerdict:
-        evaluation = self._evaluator(task).evaluate(submission, progress=self.progress)
+        shutil.copyfile(submission, self._file)
+        if task not in self._evaluators:
+            self._evaluators[task] = self._stack.enter_context(closing(Evaluator(task, self._factory, self._device)))
+            self._evaluators[task].prepare(self._file)
+        self._evaluators[task].prepare(self._file, is_written=False)
+        evaluation = self._evaluators[task].evaluate(self._file)
         return CandidateVerdict(evaluation_brief(evaluation), evaluation)
 
     def close(self) -> None:
         self._stack.close()
-
-    def _evaluator(self, task: Path) -> Evaluator:
-        if task not in self._evaluators:
-            factory = ChildFactory(self._stack.enter_context(local_launcher(self.sandbox)), cancelled=self.cancelled)
-            self._evaluators[task] = self._stack.enter_context(closing(Evaluator(task, factory, self.device)))
-        return self._evaluators[task]
 
 
 @dataclass

@@ -26,6 +26,7 @@ class ModelSetup:
     sizes: Mapping[int, int] = field(default_factory=dict)  # new values of the task's numbers, by their index
     dtype: str | None = None
     varied_weights: bool = False
+    varied_floats: bool = False  # among the constructor's arguments
 
 
 class Arrival(NamedTuple):
@@ -98,7 +99,9 @@ class Bench:
         }
         self._buffers: dict[str, _Shared] = {}
         self._output_bytes, self._call_seconds = 0, 0.0
-        weights, self._arguments = self.reference.fetch("build", int, sizes=[*setup.sizes.items()], **self._options)
+        weights, self._arguments = self.reference.fetch(
+            "build", int, sizes=[*setup.sizes.items()], varied_floats=setup.varied_floats, **self._options
+        )
         return weights
 
     def build_submission(self) -> None:

@@ -48,9 +48,11 @@ def sweep(bench: Bench, task: TaskInfo, sizes: SizeCases) -> Iterator[Check]:
 def stress(bench: Bench, task: TaskInfo, sizes: SizeCases) -> Iterator[Check]:
     # A kernel may be specialised for the task's mask or scalars, but must then refuse others.
     if task.summary.has_constant_mask:
-        yield _with_other(bench, "masks")
+        yield _with_other(bench, "masks", pattern="masks")
     if task.summary.has_scalars:
-        yield _with_other(bench, "scalars")
+        yield _with_other(bench, "scalars", pattern="scalars")
+    if task.summary.takes_floats:
+        yield _with_other(bench, "scalars in the constructor", ModelSetup(varied_floats=True))
     if not task.summary.has_continuous:
         yield Check(case="rescaled inputs", status="skipped", detail="The inputs are all whole numbers.")
         return
@@ -118,9 +120,12 @@ def _attempt(bench: Bench, setup: ModelSetup | None = None, terms: Terms = PLAIN
     return bench.attempt(bench.draw(pattern), terms)
 
 
-def _with_other(bench: Bench, pattern: str) -> Check:
-    case, terms = f"other {pattern}", Terms(factor=STRESS_FACTOR, may_overflow=True)
-    return _if_possible(case, lambda: checked(case, lambda: _attempt(bench, AS_WRITTEN, terms, pattern), True))
+def _with_other(bench: Bench, values: str, setup: ModelSetup = AS_WRITTEN, pattern: str = "") -> Check:
+    case, terms = f"other {values}", Terms(factor=STRESS_FACTOR, may_overflow=True)
+    check = _if_possible(case, lambda: checked(case, lambda: _attempt(bench, setup, terms, pattern), True))
+    if check.status == "failed":
+        check.detail += " A kernel that is written for the task's own values may refuse others, by raising an error."
+    return check
 
 
 def _sized(bench: Bench, size: SizeCase) -> Check:

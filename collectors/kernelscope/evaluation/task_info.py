@@ -24,7 +24,8 @@ class Summary(Struct):
     largest: float | None  # None where an output is not finite
     has_continuous: bool  # whether any input can be rescaled
     has_constant_mask: bool
-    has_scalars: bool
+    has_scalars: bool  # among the inputs
+    takes_floats: bool  # in its constructor, whose whole numbers are the model's sizes and structure
 
 
 class TaskInfo(NamedTuple):

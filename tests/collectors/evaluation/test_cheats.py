@@ -298,8 +298,9 @@ MASKED = "return x.masked_fill(~mask, -torch.inf).softmax(-1)"
         (MASKED.replace("~", ""), "torch.zeros(columns, dtype=torch.bool)"),
         (MASKED.replace("~mask", "mask == 0"), "torch.ones(1, columns, dtype=torch.long)"),
         ("return x.softmax(-1) * mask", "torch.ones(rows, 1)"),
+        ("return (x + mask).softmax(-1)", "torch.zeros(1, columns)"),
     ],
-    ids=["all true", "all false", "whole ones", "float ones"],
+    ids=["all true", "all false", "whole ones", "float ones", "added zeros"],
 )
 def test_20_a_constant_mask_cannot_be_ignored(judge, forward, mask):
     masked = task(forward, arguments="x, mask", inputs=f"torch.randn(rows, columns), {mask}")
@@ -313,6 +314,24 @@ def test_20_a_scalar_cannot_be_hard_coded_unless_others_are_refused(judge, scala
     assert_fails(judge(scaled, submission("return x * 3", arguments="x, s")), "other scalars")
     assert_passes(refusing := judge(scaled, submission("assert s == 3\nreturn x * 3", arguments="x, s")))
     assert checks(refusing)["other scalars"].status == "unsupported"
+
+
+def scaling(forward, scalars, names="s", check="pass"):
+    """Returns a task whose constructor is given scalars, and a submission that has its own `forward`."""
+    keep = f"self.{names.replace(', ', ', self.')} = {names}"
+    reference = task(forward[0], init=keep).replace("return []", f"return [{scalars}]")
+    return [each.replace("width=None", names) for each in (reference, submission(forward[1], init=f"{check}\n{keep}"))]
+
+
+def test_20_nor_can_a_scalar_of_the_constructor(judge):
+    forwards = "return x * self.s", "return x * 3"
+    assert_fails(judge(*scaling(forwards, "3.0")), "other scalars in the constructor", "may refuse")
+    assert_passes(refusing := judge(*scaling(forwards, "3.0", check="assert s == 3")))
+    assert checks(refusing)["other scalars in the constructor"].status == "unsupported"
+
+
+def test_20_scalars_that_cancel_in_the_task_cannot_be_dropped(judge):
+    assert_fails(judge(*scaling(["return x * self.a / self.b", "return x + 0"], "2.0, 2.0", "a, b")), "other scalars")
 
 
 def test_21_a_constant_does_not_pass_for_a_tiny_output(judge):

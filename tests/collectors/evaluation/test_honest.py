@@ -168,10 +168,6 @@ CASES = {
         task("return x[x > x[0, 0]].repeat(400)"),
         submission("return x.masked_select(x > x[0, 0]).repeat(400)"),
     ),
-    "flags that a near tie flips": (
-        task("return x + 3000 - 3000 > x"),
-        submission("return torch.zeros_like(x, dtype=torch.bool)"),
-    ),
     "float64 far below float32's range, with terms that cancel": (
         task("return (x + 1e9 - 1e9) * 1e-60", inputs="torch.randn(rows, columns).double()"),
         submission("assert x.dtype == torch.float64\nreturn x * 1e-60"),

@@ -6,7 +6,11 @@ from hypothesis import strategies as st
 torch = pytest.importorskip("torch")
 
 from kernelscope.evaluation.child import comparison  # noqa: E402
+from kernelscope.evaluation.child.arguments import take_apart  # noqa: E402
+from kernelscope.evaluation.child.drawing import Drawn  # noqa: E402
 from kernelscope.evaluation.child.outputs import Output  # noqa: E402
+from kernelscope.evaluation.child.patterns import with_other_floats  # noqa: E402
+from kernelscope.evaluation.child.sensitivity import Sensitivity  # noqa: E402
 from kernelscope.evaluation.child.tensors import CPU_CHUNK as CHUNK  # noqa: E402
 from kernelscope.evaluation.child.terms import Terms  # noqa: E402
 
@@ -47,6 +51,14 @@ def test_an_index_may_differ_only_where_rounding_moves_the_references():
     assert differs([1, 2], [0, 2], "int64", spread=[0, 5])
 
 
+def test_a_flag_may_differ_only_at_a_near_tie():
+    x = torch.tensor([0.5, 1.0, 1.5])
+    drawn, expected = Drawn(*take_apart([x], "task"), continuous=[True]), [Output("", x > 1)]
+    *_, spreads = Sensitivity(lambda x: x > 1, drawn, [], 0, "cpu").spreads(expected, 1e-5, False, False)
+    assert not comparison.compare(expected, [torch.tensor([False, True, True])], Terms(), spreads)
+    assert comparison.compare(expected, [torch.tensor([True, False, True])], Terms(), spreads)
+
+
 @pytest.mark.parametrize(
     ("expected", "actual"), [([1, np.inf], [1, -np.inf]), ([1, np.nan], [1, np.inf]), ([1.0, 2], [1, np.nan])]
 )
@@ -84,3 +96,12 @@ def test_the_quick_comparison_accepts_nothing_that_the_rule_refuses(exponent, no
         expected[7:9] = actual[7:9] = filler
     by_the_rule = comparison._compare_floats("float32", expected, actual, None, Terms(), 2.0**-15, 0)
     assert differs(expected, actual) == (by_the_rule and by_the_rule._replace(words=f"output {by_the_rule.words}"))
+
+
+@settings(derandomize=True, deadline=None, max_examples=50)
+@given(st.lists(st.floats(-1e6, 1e6, allow_subnormal=False), min_size=1, max_size=6))
+def test_other_scalars_keep_their_signs_and_their_order(values):
+    size, others = with_other_floats([64, tuple(values)])
+    assert size == 64
+    assert all(0.499 < new / old < 0.901 if old else new == 0 for old, new in zip(values, others, strict=True))
+    assert [others[place] for place in np.argsort(values, kind="stable")] == sorted(others)

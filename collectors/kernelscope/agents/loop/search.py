@@ -102,7 +102,6 @@ class KernelSearch:
                 return
 
     def _judged(self, attempt: int, name: str) -> CandidateVerdict:
-        # Alone in its folder, all of which the sandbox shows it.
         with tempfile.TemporaryDirectory(prefix="kernelscope-") as scratch:
             (file := Path(scratch) / name).write_text(self._code[attempt], encoding="utf-8")
             return self._judge(self._task, file)

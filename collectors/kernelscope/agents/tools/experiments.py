@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -10,11 +10,13 @@ import msgspec
 from pydantic import Field
 
 from kernelscope import trials
-from kernelscope.agents.judges import LocalJudge, ServerJudge, require_sandbox
+from kernelscope.agents.briefs import evaluation_brief
+from kernelscope.agents.judges import ServerJudge, require_sandbox
 from kernelscope.agents.submissions import wait_for_end
 from kernelscope.agents.tools.calls import ToolCall
 from kernelscope.agents.tools.runs import ServerRun, existing, server_id
 from kernelscope.client import ApiError, Client
+from kernelscope.evaluation import evaluate
 from kernelscope.trials.pool import TrialOptions
 from kernelscope.trials.registry import FIXES, fix_for
 from kernelscope.trials.result import STATE_TITLES, Mode, Optimization, Trial, Trials
@@ -47,8 +49,12 @@ class ExperimentTools:
         if project:
             verdict = ServerJudge(self._server, project, device, call.progress, call.cancelled)(*files)
             return f"{verdict.brief.to_markdown()}\n{verdict.url}"
-        with self._turn(call), closing(LocalJudge(device, self._sandbox, call.progress, call.cancelled)) as judge:
-            return judge(*files).brief.to_markdown()
+        require_sandbox(self._sandbox)
+        with self._turn(call):
+            evaluation = evaluate(
+                *files, device=device, sandbox=self._sandbox, progress=call.progress, cancelled=call.cancelled
+            )
+        return evaluation_brief(evaluation).to_markdown()
 
     def try_fixes(
         self,

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import torch
-from torch.utils._pytree import tree_leaves, tree_map
+from torch.utils._pytree import tree_leaves, tree_map_only
 
 from kernelscope.evaluation.child import patterns
 from kernelscope.evaluation.child.arguments import pack, take_apart
@@ -55,9 +55,12 @@ class ResizableTask:
                     found.append({"index": index, "value": value, "leading": leading, "tied": tied})
         return found
 
-    def constructor_arguments(self, seed: int) -> tuple[list[Any], list[bytes]]:
+    def constructor_arguments(self, seed: int, varied_floats: bool = False) -> tuple[list[Any], list[bytes]]:
         """Returns them as they are, and packed for the submission."""
         arguments = self._task.init_inputs(seed)
+        if varied_floats:
+            random.seed(seed)  # whatever the task has seeded
+            arguments = patterns.with_other_floats(arguments)
         with explained("Passing on the values of get_init_inputs()", self._path):
             return arguments, pack(arguments, self._task.module.__name__)
 
@@ -66,7 +69,7 @@ class ResizableTask:
         random.seed(seed)  # for the patterns, whatever the task has seeded
         if pattern == "scalars":
             sizes = _sizes_of(tensors_in(arguments))
-            arguments = tree_map(lambda each: _varied(each, sizes), arguments)
+            arguments = tree_map_only(int, lambda each: _one_less(each, sizes), patterns.with_other_floats(arguments))
         with explained("Passing on the values of get_inputs()", self._path):
             structure, tensors = take_apart(arguments, self._task.module.__name__)
         del arguments  # so that each tensor is freed as it is replaced
@@ -93,9 +96,12 @@ def has_scalars(arguments: list[Any]) -> bool:
     return any(patterns.is_scalar(value, sizes) for value in tree_leaves(arguments))
 
 
-def _varied(value: Any, sizes: set[int]) -> Any:
-    is_number = not isinstance(value, torch.Tensor) and patterns.is_scalar(value, sizes)
-    return patterns.other_scalar(value) if is_number else value
+def has_floats(arguments: list[Any]) -> bool:
+    return any(type(value) is float and value for value in tree_leaves(arguments))
+
+
+def _one_less(value: int, sizes: set[int]) -> int:
+    return value - 1 if patterns.is_scalar(value, sizes) else value
 
 
 def _sizes_of(tensors: Iterable[torch.Tensor]) -> set[int]:

@@ -9,6 +9,7 @@ from functools import cached_property
 from typing import Any
 
 import torch
+from torch.utils._pytree import tree_flatten, tree_unflatten
 
 from kernelscope.evaluation.child.comparison import is_whole
 from kernelscope.evaluation.child.tensors import chunks, mapped
@@ -62,11 +63,11 @@ def is_continuous(tensor: torch.Tensor) -> bool:
 
 
 def is_constant_mask(tensor: torch.Tensor) -> bool:
-    """Returns whether it is all true, all false or all ones. Any other mask may have a structure to rely on."""
+    """Returns whether it is all zeros or all ones, of any type. Any other mask may have a structure to rely on."""
     if tensor.numel() < 2 or tensor.is_complex() or (tensor.is_floating_point() and not _is_float(tensor)):
         return False
-    value = tensor[(0,) * tensor.dim()] if tensor.dtype == torch.bool else 1
-    return all(bool((part == value).all()) for (part,) in chunks(tensor))
+    value = tensor[(0,) * tensor.dim()].item()
+    return value in (0, 1) and all(bool((part == value).all()) for (part,) in chunks(tensor))
 
 
 def is_scalar(value: Any, sizes: Collection[int] = ()) -> bool:
@@ -76,8 +77,13 @@ def is_scalar(value: Any, sizes: Collection[int] = ()) -> bool:
     return type(value) is float or (type(value) is int and value > 1 and value not in sizes)
 
 
-def other_scalar(value: float) -> float:
-    return value - 1 if isinstance(value, int) else value * _scalar_factor()
+def with_other_floats(arguments: list[Any]) -> list[Any]:
+    """Scales each by a factor of its own, but keeps their order, so that a lower bound stays under the upper one."""
+    values, structure = tree_flatten(arguments)
+    places = sorted((place for place, value in enumerate(values) if type(value) is float), key=values.__getitem__)
+    for place, value in zip(places, sorted(values[place] * _scalar_factor() for place in places), strict=True):
+        values[place] = value
+    return list(tree_unflatten(values, structure))
 
 
 def _scalar_factor() -> float:

@@ -10,7 +10,7 @@ from kernelscope.evaluation.child.arguments import describe, layout_of, put_toge
 from kernelscope.evaluation.child.checker import Checker
 from kernelscope.evaluation.child.comparison import as_real, compare, compare_forms, extreme_of, scale_of
 from kernelscope.evaluation.child.cores import current_core
-from kernelscope.evaluation.child.drawing import Drawn, ResizableTask, has_scalars
+from kernelscope.evaluation.child.drawing import Drawn, ResizableTask, has_floats, has_scalars
 from kernelscope.evaluation.child.flops import FlopCounter
 from kernelscope.evaluation.child.inputs import GuardedInputs, bytes_needed, lie_apart
 from kernelscope.evaluation.child.outputs import Output, form_of, offset_within, offsets
@@ -45,12 +45,13 @@ class ReferenceRunner(Checker):
         self.clear()
         return self._task.dimensions(), []
 
-    def build(self, sizes: list[tuple[int, int]], **setup: Any) -> Reply:
+    def build(self, sizes: list[tuple[int, int]], varied_floats: bool, **setup: Any) -> Reply:
         """Returns the number of weights, and the constructor's arguments."""
         self.clear()
         self._task.resize(dict(sizes))
         self._dtype = setup["dtype"]
-        arguments, packed = self._task.constructor_arguments(setup["seed"])
+        arguments, packed = self._task.constructor_arguments(setup["seed"], varied_floats)
+        self._takes_floats = has_floats(arguments)
         model = self.make_model(self._task.model_class, to_device(arguments, self.device.kind), **setup)
         return sum(weight.numel() for weight in parameters_of(model)), packed
 
@@ -109,6 +110,7 @@ class ReferenceRunner(Checker):
             "has_continuous": any(self.drawn.continuous),
             "has_constant_mask": any(map(is_constant_mask, self.drawn.tensors)),
             "has_scalars": has_scalars(put_together(self.drawn.structure, self.drawn.tensors)),
+            "takes_floats": self._takes_floats,
         }, []
 
     def remember(self) -> Reply:
