@@ -2,8 +2,10 @@
 
 import re
 import shlex
+import time
 from collections.abc import Sequence
 from concurrent.futures import Future
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
@@ -20,9 +22,9 @@ from kernelscope.trials.comparison import Run
 from kernelscope.trials.pool import DeviceName, DoesNotApply, ModelInfo, TrialOptions, VariantPool
 from kernelscope.trials.processes import VariantProcess
 from kernelscope.trials.result import Code, Mode
+from kernelscope.trials.script_timing import Position, ScriptRounds
 from kernelscope.trials.timing import Fixes
 
-TURN_MS = 30  # a script's steps differ more than a task's, since each has its own batch
 MIN_STEPS = 20  # for the check, the warm-up and a profile
 # Trackers and hubs that hear this do not wait for a network.
 OFFLINE = {
@@ -68,6 +70,8 @@ class ScriptEnded(ChildDied):
 
 class ScriptProcess(VariantProcess):
     observed: list[Run]  # in its first steps
+    warm_up_seconds = 0.0
+    step_ms = 0.0  # in its latest timing
 
     def __init__(self, sandbox: Sandbox, script: Script, mode: Mode | None, **options: Any) -> None:
         function, path = "kernelscope.trials.child.script_runner:start", sandbox.environment.get("PYTHONPATH", "")
@@ -140,23 +144,45 @@ class ScriptPool(VariantPool):
         return code
 
     def time(self, *contenders: Fixes, over: Fixes = ()) -> timing.StepTimes:
-        """Starts a variant again whenever the script ends, and goes on with the rounds."""
-        rounds, fruitless = timing.Rounds(over), 0
+        """Starts the variants again whenever the script ends, and goes on with the rounds."""
+        rounds, timed, fruitless = ScriptRounds(over), list(dict.fromkeys([over, *contenders])), 0
+        self._restart_those_far_ahead(timed)
         while True:
-            done = rounds.count
-            rounds.turn_ms, rounds.is_hurried = 0 if self._is_short else TURN_MS, self._is_short
+            done, rounds.is_hurried = len(rounds.samples), self._is_short
             try:
-                return self._time(rounds, contenders)
+                times = self._time(rounds, contenders)
             except ChildDied as error:
-                # What follows the loop may fail in a trial, as an upload does. It is no fault of a fix then.
-                self._ends_badly |= () in self._running and bool(self._running[()].process.poll())
-                fruitless = fruitless + 1 if rounds.count == done else 0
-                if not (isinstance(error, ScriptEnded) or self._ends_badly) or fruitless > len(contenders) + 1:
+                fruitless = fruitless + 1 if len(rounds.samples) == done else 0
+                if fruitless > 1 or not (isinstance(error, ScriptEnded) or self._original_fails_by(rounds.reached)):
                     raise
                 self._is_short = True
+                for fixes in timed:  # the others are about to end too
+                    self.end(fixes)
                 if rounds.has_enough:
                     return rounds.times
-                self.prepare(over, *contenders)
+                self.prepare(*timed)
+            else:
+                for fixes in timed:
+                    cast(ScriptProcess, self._running[fixes]).step_ms = times.step_ms(fixes)
+                return times
+
+    def _restart_those_far_ahead(self, timed: Sequence[Fixes]) -> None:
+        """Starts a variant anew where that is quicker than for the others to catch up with it."""
+        processes = {fixes: cast(ScriptProcess, self.running(fixes)) for fixes in timed}
+        steps = {fixes: each.ask("position", Position).steps for fixes, each in processes.items()}
+        for fixes, process in processes.items():
+            if (steps[fixes] - min(steps.values())) * process.step_ms / 1000 > process.warm_up_seconds:
+                self.end(fixes)
+                self.prepare(fixes)
+
+    def _original_fails_by(self, step: int) -> bool:
+        """What follows the loop may fail in a trial, as an upload does. It is no fault of a fix then."""
+        if not self._ends_badly:
+            original = self._running.get(()) or self.running(())
+            with suppress(ChildDied):
+                original.ask("advance", object, until=step)
+            self._ends_badly = bool(original.process.poll())
+        return self._ends_badly
 
     def _make_sandbox(self, given: bool | Sandbox, python: str) -> Sandbox:
         if not isinstance(given, Sandbox):
@@ -172,7 +198,7 @@ class ScriptPool(VariantPool):
         return self._is_surveyed and self.info.leaves_room
 
     def _warm(self, process: VariantProcess, fixes: Fixes, batch_size: int | None = None) -> None:
-        process.timeout = self._timeout
+        process.timeout, began = self._timeout, time.monotonic()
         is_first = not (fixes or self._is_surveyed)
         cast(ScriptProcess, process).take_first_steps(
             fixes, survey=is_first, draws=self._is_surveyed and self.info.draws
@@ -183,6 +209,7 @@ class ScriptPool(VariantPool):
             self._is_surveyed = True
         if refusal := process.ask("warm_up", cast(Any, str | None)):
             raise DoesNotApply(refusal)
+        cast(ScriptProcess, process).warm_up_seconds = time.monotonic() - began
 
 
 def open_pool(subject: Path | str | Script, **options: Unpack[TrialOptions]) -> VariantPool:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -13,11 +13,12 @@ from kernelscope.trials.processes import VariantProcess
 from kernelscope.trials.result import Trial, is_beyond_noise
 
 Fixes = tuple[str, ...]
+Processes = Mapping[Fixes, VariantProcess]
 
 TURN_MS = 10  # short steps are repeated for this long, so that the wait at the end counts for little
 COLD_START_UP_TO_MS = 100  # a shorter step feels the caches that another process has left, so it gets a warm-up call
 SECONDS = 1.0
-MIN_ROUNDS, MIN_HURRIED_ROUNDS = 15, 10
+MIN_ROUNDS = 15
 
 
 @dataclass(frozen=True)
@@ -42,50 +43,47 @@ class StepTimes:
         trial.step_ms_before, trial.step_ms = self.step_ms(over), self.step_ms(fixes)
 
 
-@dataclass
 class Rounds:
     """Times processes until each speedup over `over` has an interval under 4%. A run that broke off can go on."""
 
-    over: Fixes
-    turn_ms: float = TURN_MS
-    is_hurried: bool = False  # steps are scarce, so it takes the fewest rounds
-    samples: list[dict[Fixes, float]] = field(default_factory=list)
-
-    @property
-    def count(self) -> int:
-        return len(self.samples)
-
-    @property
-    def has_enough(self) -> bool:
-        return self.count >= (MIN_HURRIED_ROUNDS if self.is_hurried else MIN_ROUNDS)
+    def __init__(self, over: Fixes) -> None:
+        self.over = over
+        self.samples: list[dict[Fixes, float]] = []
 
     @property
     def times(self) -> StepTimes:
         return StepTimes({fixes: np.array([each[fixes] for each in self.samples]) for fixes in self.samples[0]})
 
-    def run(self, processes: Mapping[Fixes, VariantProcess]) -> None:
-        first_ms = {fixes: _turn(each, 1, 1) if self.turn_ms else 0 for fixes, each in processes.items()}
-        rule = StoppingRule(
-            min_rounds=MIN_ROUNDS - self.count,
-            max_rounds=200,
-            seconds=SECONDS,
-            overtime=4,
-            precision=0.04,
-            check_every=5,
-        )
+    def run(self, processes: Processes) -> None:
+        self._calibrate(processes)
         for order in interleaved_rounds(
-            list(processes), rule, lambda: (self.times.speedup(f, self.over) for f in processes)
+            list(processes), self._rule(), lambda: (self.times.speedup(f, self.over) for f in processes)
         ):
-            turns = {}
-            for fixes in order:
-                steps = max(math.ceil(self.turn_ms / max(first_ms[fixes], 0.01)), 1)
-                turns[fixes] = _turn(processes[fixes], steps, int(first_ms[fixes] < COLD_START_UP_TO_MS))
-            self.samples.append(turns)
-            if self.is_hurried and self.has_enough:
-                return
+            self.samples.append(self._round({fixes: processes[fixes] for fixes in order}))
+
+    def _rule(self) -> StoppingRule:
+        missing = MIN_ROUNDS - len(self.samples)
+        return StoppingRule(
+            min_rounds=missing, max_rounds=200, seconds=SECONDS, overtime=4, precision=0.04, check_every=5
+        )
+
+    def _calibrate(self, processes: Processes) -> None:
+        self._first_ms = {fixes: take_turn(each, steps=1, warmup_calls=1) for fixes, each in processes.items()}
+
+    def _round(self, processes: Processes) -> dict[Fixes, float]:
+        turns = {}
+        for fixes, process in processes.items():
+            ms = self._first_ms[fixes]
+            turns[fixes] = take_turn(process, steps=steps_in(TURN_MS, ms), warmup_calls=int(ms < COLD_START_UP_TO_MS))
+        return turns
 
 
-def _turn(process: VariantProcess, steps: int, warmup_calls: int) -> float:
-    if not 0 < (ms := process.ask("time", float, steps=steps, warmup_calls=warmup_calls)) < math.inf:
+def steps_in(turn_ms: float, step_ms: float) -> int:
+    return math.ceil(turn_ms / max(step_ms, 0.01))
+
+
+def take_turn(process: VariantProcess, **steps: int) -> float:
+    """Returns the milliseconds per step."""
+    if not 0 < (ms := process.ask("time", float, **steps)) < math.inf:
         raise ChildDied("Its clock cannot be believed.")
     return ms

@@ -114,6 +114,57 @@ def test_a_short_script_is_started_again_until_it_has_been_timed():
     assert trial.speedup_range[0] <= trial.measured_speedup <= trial.speedup_range[1]
 
 
+GROWING = """\
+import itertools, time, torch
+clock = 0
+time.perf_counter = lambda: clock
+model = torch.nn.Sequential(torch.nn.Conv2d(2, 2, 2), torch.nn.Linear(3, 3))
+for step in itertools.count(1):
+    clock += step * {seconds}
+    model(torch.ones(1, 2, 4, 4))
+"""
+
+
+@pytest.mark.parametrize("seconds", [2**-14, 2**4], ids=["catches up", "starts again"])
+def test_where_each_step_takes_longer_than_the_last_a_later_fix_gains_nothing_by_it(seconds):
+    result = try_(GROWING.format(seconds=seconds), "--only=pad_linear", "--only=channels_last", "--json")
+
+    assert [each.speedup_range for each in Trials.from_json(result.stdout).trials] == [(1, 1), (1, 1)]
+
+
+@pytest.mark.parametrize(
+    ("ending", "state"),
+    [
+        ("    assert step < 25", "measured"),
+        ("    assert step < 25 or not torch.utils.data.get_worker_info()", "failed"),
+    ],
+    ids=["in the original too", "only with the fix"],
+)
+def test_a_late_error_is_blamed_on_a_fix_only_if_the_original_gets_past_it(ending, state):
+    source = f"import torch\ndef item(step):\n{ending}\n    return step\n" + INFERENCE.format(
+        steps=99, item="item(index)"
+    )
+    fix = "pad_linear" if state == "measured" else "loader_workers"
+
+    assert Trials.from_json(try_(source, f"--only={fix}", "--json").stdout).trials[0].state == state
+
+
+def test_a_script_that_updates_its_weights_by_hand_is_training_and_has_its_gradients_checked():
+    source = """\
+import torch
+model = torch.nn.Sequential(torch.nn.Conv2d(2, 2, 2))
+model[0].bias.register_hook(lambda gradient: gradient * (1 if model[0].weight.is_contiguous() else 2))
+while True:
+    model.zero_grad()
+    model(torch.ones(1, 2, 3, 3)).sum().backward()
+    model[0].weight.data -= 0.1 * model[0].weight.grad
+"""
+    result = Trials.from_json(try_(source, "--only=channels_last", "--json").stdout)
+
+    assert (result.mode, result.trials[0].state) == ("training", "wrong")
+    assert result.trials[0].reason.startswith("The gradient of 0.bias is off by 1 of its size")
+
+
 def test_a_fix_that_changes_the_data_is_wrong():
     source = INFERENCE.format(steps=99, item="1 + bool(torch.utils.data.get_worker_info())")
     result = try_(source, "--only=loader_workers")

@@ -23,7 +23,8 @@ RUNS, STEPS = 2, 3  # a slight fault in the first run must recur in the second
 class ScriptObserver:
     """While it is open, dropout is off, each step and batch has its own seed, and each update is undone."""
 
-    def __init__(self) -> None:
+    def __init__(self, has_optimizer: Callable[[], bool]) -> None:
+        self._has_optimizer, self.updates_by_hand = has_optimizer, False
         self.runs: list[list[Sketch]] = [[]]
         self.is_open, self.perturbation = True, 0.0
         self.has_dropout = self.draws = False  # whether a model draws random numbers even without its dropout
@@ -43,6 +44,9 @@ class ScriptObserver:
                 backward(losses, *args, **kwargs)
             finally:
                 self._is_in_backward = is_nested
+            if not (is_nested or self._has_optimizer()):
+                self.updates_by_hand = True
+                self._note_gradients()
 
         def fetch_seeded(fetcher: Any, indices: Any) -> Any:
             with _seeded(zlib.crc32(repr(indices).encode())):  # so a batch is the same in whichever process
@@ -82,12 +86,12 @@ class ScriptObserver:
         if loader._iterator is not None:  # persistent workers skip this draw, which would shift the shuffle's
             torch.empty((), dtype=torch.int64).random_(generator=loader.generator)
 
-    def call_model(self, model: Any, call: Callable[[], Any], is_training: bool) -> Any:
+    def call_model(self, model: Any, call: Callable[[], Any]) -> Any:
         device = next(model.parameters()).device.type
         before = random_state(device)
         result = call()
         self.draws |= random_state(device) != before
-        self._note_outputs("the output", [] if is_training else tensors_in(result))
+        self._note_outputs("the output", [] if self._has_optimizer() else tensors_in(result))
         return result
 
     def update(self, optimizer: Any, step: Callable[[], Any]) -> Any:
@@ -113,6 +117,12 @@ class ScriptObserver:
             self.runs[-1] += [sketch("buffer", f"the buffer {name}", tensor) for name, tensor in buffers]
             self.runs += [[]] * (self._steps < RUNS * STEPS)
         return self._steps < RUNS * STEPS
+
+    def _note_gradients(self) -> None:
+        """Without an optimizer, the update cannot be seen or undone. It shows in the next step's outputs."""
+        if self._steps % STEPS == STEPS - 1:
+            weights = (each for model in self._models for each in model.named_parameters())
+            self.runs[-1] += [sketch_gradient(name, weight) for name, weight in weights if weight.requires_grad]
 
     def _note_outputs(self, name: str, tensors: list[torch.Tensor]) -> None:
         self.runs[-1] += [sketch("output", f"{name} of step {self._steps + 1}", tensor) for tensor in tensors]

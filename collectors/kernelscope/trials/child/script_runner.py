@@ -47,7 +47,7 @@ def start(mode: str | None) -> None:
 class ObservedScript(FixedScript):
     def __init__(self, mode: str | None) -> None:
         super().__init__(mode=mode)
-        self.observer, self.functions = ScriptObserver(), Calls()
+        self.observer, self.functions = ScriptObserver(lambda: self.has_optimizer), Calls()
         self.has_changed_source = False
         self._requests: Iterator[None] | None = None
 
@@ -78,7 +78,7 @@ class ObservedScript(FixedScript):
                 with eagerly("force_eager"), self.functions:
                     return call()
 
-            return self.observer.call_model(model, surveyed if is_surveyed else call, self.has_optimizer)
+            return self.observer.call_model(model, surveyed if is_surveyed else call)
 
         return super().call_model(model, observed if self.observer.is_open else call)
 
@@ -109,7 +109,7 @@ class ScriptRunner(Service):
     action = "The script"
 
     def __init__(self, script: ObservedScript) -> None:
-        self._script, self._has_waited = script, True
+        self._script = script
 
     def observe(self, names: list[str], perturbation: float, survey: bool, draws: bool) -> Steps:
         """Applies the fixes and takes the first steps. With `survey`, it also finds which other fixes would apply."""
@@ -135,7 +135,7 @@ class ScriptRunner(Service):
         kind = "cuda" if any(weight.is_cuda for model in script.models for weight in model.parameters()) else "cpu"
         return {
             "device": device_name(kind),
-            "mode": "training" if script.has_optimizer else "inference",
+            "mode": "training" if script.has_optimizer or script.observer.updates_by_hand else "inference",
             "types": sorted(script.functions.types),
             "is_random": script.observer.has_dropout,
             "draws": script.observer.draws,
@@ -164,19 +164,25 @@ class ScriptRunner(Service):
 
     def settle(self) -> Reply:
         """Frees spare memory. Answers with the share of GPU memory still held."""
-        self._has_waited = True
         if not self._device.is_gpu:
             return 0, []
         torch.cuda.empty_cache()
         return share_of_gpu(torch.cuda.memory_reserved()), []
 
-    def time(self, steps: int, warmup_calls: int) -> Steps:
-        """Measures the milliseconds per step. The GPU is not awaited before them, since the loop would not do so."""
+    def position(self) -> Reply:
+        return {"steps": self._script.steps, "workers": self._workers, "prefetched": self._prefetched}, []
+
+    def advance(self, until: int) -> Steps:
         _signal_workers(signal.SIGCONT)
-        stopwatch, workers = Stopwatch(self._device), self._workers
-        yield from self._steps(max(warmup_calls, 1) + self._prefetched())
+        yield from self._steps(until - self._script.steps)
+        return None, []
+
+    def time(self, after: int, until: int) -> Steps:
+        """Measures the milliseconds per step. The GPU is not awaited before them, since the loop would not do so."""
+        stopwatch = Stopwatch(self._device)
+        yield from self.advance(after)
         stopwatch.restart()
-        for _ in range(steps + -steps % max(workers, 1)):  # workers deliver in bursts, of one batch each
+        while self._script.steps < until:
             yield from self._steps(1)
             stopwatch.lap()
         self._pause()
@@ -185,8 +191,7 @@ class ScriptRunner(Service):
     def profile(self, traced: int) -> Steps:
         messages.quiet.set()
         _signal_workers(signal.SIGCONT)
-        self._has_waited = True
-        schedule = StepSchedule(self._prefetched() + 1, max(PROFILE_TIMED_STEPS, self._workers), traced)
+        schedule = StepSchedule(self._prefetched + 1, max(PROFILE_TIMED_STEPS, self._workers), traced)
         with tempfile.TemporaryDirectory(prefix="kernelscope-") as folder:
             recorder = Recorder[Any](schedule, Destination(folder, None, {}), None, is_injected=True)
             recorder.step()
@@ -205,12 +210,9 @@ class ScriptRunner(Service):
     def _workers(self) -> int:
         return max((loader.num_workers for loader in self._script.loaders), default=0)
 
+    @property
     def _prefetched(self) -> int:
-        """Returns how many batches the workers may have made while the script waited. Those would cost nothing."""
-        has_waited, self._has_waited = self._has_waited, False
-        return has_waited * max(
-            (each.num_workers * (each.prefetch_factor or 0) for each in self._script.loaders), default=0
-        )
+        return max((each.num_workers * (each.prefetch_factor or 0) for each in self._script.loaders), default=0)
 
     def _pause(self) -> None:
         _signal_workers(signal.SIGSTOP)
