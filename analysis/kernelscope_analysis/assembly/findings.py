@@ -56,7 +56,7 @@ def advise(
         minor,
         options=rank([_price(evidence, proposal) for proposal in bolder], {})[0],
         fixes={proposal.cause: proposal.edits[0] for proposal in usual + bolder},
-        plan=make_plan(evidence.real, next(iter(findings), None), shown),
+        plan=make_plan(evidence.real, evidence.hardware, next(iter(findings), None), shown),
         ruled_out=[
             RuledOut(cause=cause, fix=proposals[cause].fix, reason=why)
             for cause, why in blocked.items()

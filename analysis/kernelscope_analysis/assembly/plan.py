@@ -6,13 +6,15 @@ from kernelscope_analysis.assembly import slices
 from kernelscope_analysis.findings.proposal import Proposal
 from kernelscope_analysis.replay.edit import UNCHANGED, Edit
 from kernelscope_analysis.replay.model import RealStep
-from kernelscope_analysis.report import Finding, Plan, PlannedFix
+from kernelscope_analysis.report import Finding, Hardware, Plan, PlannedFix
 
 MAX_FIXES = 5
 MIN_FIX_SPEEDUP = 1.05
 
 
-def make_plan(real: RealStep, first: Finding | None, proposals: Mapping[str, Proposal]) -> Plan | None:
+def make_plan(
+    real: RealStep, hardware: Hardware, first: Finding | None, proposals: Mapping[str, Proposal]
+) -> Plan | None:
     """Start with the first finding, then keep adding the fix that gains most on top of those before it."""
     if not first:
         return None
@@ -41,7 +43,7 @@ def make_plan(real: RealStep, first: Finding | None, proposals: Mapping[str, Pro
         gains = _gains(real, edit, left)
         chosen = max((cause for cause in gains if gains[cause] >= MIN_FIX_SPEEDUP), key=gains.__getitem__, default=None)
     after = slices.predict(real, edit)
-    return Plan(fixes=fixes, bound=after.bound, next_limit=after.next_limit)
+    return Plan(fixes=fixes, bound=after.bound, next_limit=hardware.describe_limit(after.next_limit))
 
 
 def _conflict(one: Proposal, other: Proposal) -> bool:

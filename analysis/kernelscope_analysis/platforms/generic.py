@@ -34,4 +34,4 @@ UNKNOWN = Platform(
     launches="Trace the runtime's API calls too.",
 )
 
-CPU = replace(UNKNOWN, name="CPU", causes=WAITING_RULES | {"input_stall"})
+CPU = replace(UNKNOWN, name="CPU", words={"GPU time": "operator time"}, causes=WAITING_RULES | {"input_stall"})

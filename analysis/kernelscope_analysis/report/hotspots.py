@@ -39,6 +39,10 @@ class Hardware(Struct, kw_only=True):
     def counter_tools(self) -> dict[str, CounterTool]:
         return counter_tools(self.platform)
 
+    def describe_limit(self, next_limit: str) -> str:
+        """Return a prediction's limit in this platform's words. A run on the CPU has no GPU and host to tell apart."""
+        return "" if self.is_cpu else self.platform.translate(next_limit)
+
 
 class RooflinePoint(Struct, kw_only=True):
     """The point comes from operator shapes. Bytes are the minimum traffic, so cached data can pass 100%."""

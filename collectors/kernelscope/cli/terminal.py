@@ -126,7 +126,8 @@ def _plan(plan: Plan) -> RenderableType:
         notes = f", for {fix.scope}" * bool(fix.scope) + " (changes the numerics)" * fix.changes_numerics
         grid.add_row(f"  {duration(fix.step_ms)}", speedup(fix.speedup), _text(f"{number}. {fix.fix}{notes}"))
     title = Text.assemble(("Plan", "bold"), ("  the step after each fix and those before it", "dim"))
-    return Group(title, grid, Text.assemble(("  After the plan", "bold"), "  ", _text(plan.next_limit)))
+    after = [Text.assemble(("  After the plan", "bold"), "  ", _text(plan.next_limit))] if plan.next_limit else []
+    return Group(title, grid, *after)
 
 
 def _card(number: int, finding: Finding) -> RenderableType:

@@ -2,10 +2,11 @@
 
 import math
 
+import numpy as np
 from msgspec import Struct
 
 from kernelscope.harness.timing import StoppingRule
-from kernelscope.trials.timing import Fixes, Processes, Rounds, steps_in, take_turn
+from kernelscope.trials.timing import Fixes, Processes, Rounds, StepTimes, steps_in, take_turn
 
 TURN_MS = 30  # a script's steps differ more than a task's, since each has its own batch
 MIN_HURRIED_ROUNDS = 10
@@ -24,6 +25,13 @@ class ScriptRounds(Rounds):
     @property
     def has_enough(self) -> bool:
         return len(self.samples) >= MIN_HURRIED_ROUNDS
+
+    @property
+    def times(self) -> StepTimes:
+        """Scales each round to the median one, so that a speedup is the median of those of the rounds."""
+        ms = super().times.ms
+        usual = np.median(ms[self.over])
+        return StepTimes({fixes: each / ms[self.over] * usual for fixes, each in ms.items()})
 
     def _rule(self) -> StoppingRule:
         missing = MIN_HURRIED_ROUNDS - len(self.samples)

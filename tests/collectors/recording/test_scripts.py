@@ -92,6 +92,27 @@ def test_each_rank_under_torchrun_is_recorded():
     }
 
 
+def test_a_script_that_updates_its_weights_by_hand_has_whole_steps_with_their_forward_pass_and_their_lstm():
+    source = """
+import torch
+model, x = torch.nn.LSTM(128, 128), torch.ones(64, 32, 128)
+while True:
+    model(x)[0].sum().backward()
+    for weight in model.parameters():
+        weight.data.add_(weight.grad, alpha=-1e-9)
+    with torch.no_grad():
+        model(x[:1])
+"""
+    report, _ = record(source)
+
+    launches = {phase["label"]: phase["launches"] for phase in report["phases"]}
+    assert launches["Other"] == 4  # the updates of its weights and biases
+    assert {spot["name"] for spot in report["hotspots"]} >= {
+        "aten::mkldnn_rnn_layer",
+        "aten::mkldnn_rnn_layer_backward",
+    }
+
+
 def test_short_inference_runs_again_with_a_plan_that_fits_and_what_follows_its_loop_is_no_step():
     source = """
 import torch

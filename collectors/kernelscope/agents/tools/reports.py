@@ -57,7 +57,7 @@ class ReportTools:
         by_id = {find_kernel(report, name).id: factor for name, factor in (kernels or {}).items()}
         result = found.what_if(causes or [], by_id)
         change = f"{duration(result.step_ms_before)} to {duration(result.step_ms)}, {speedup(result.speedup)}"
-        return f"Predicted: the step goes from {change}. {result.next_limit}"
+        return f"Predicted: the step goes from {change}. {report.hardware.describe_limit(result.next_limit)}".strip()
 
     def compare(
         self,

@@ -16,19 +16,21 @@ class StepFinder:
     """Tells a subclass where each step ends. A model is a module with parameters that no such module has called.
 
     In a program that has made an optimizer, a step ends with an update. If several optimizers take turns, the one
-    that joined last ends it. In any other program, a step ends with a call of the largest model.
+    that joined last ends it. In any other program, a step ends with a call of the largest model. Once such a
+    program has run a backward pass, it updates its weights by hand, and its calls without gradients are evaluation.
     """
 
     def __init__(self, ignore_optimizers: bool = False) -> None:
         self.source: Any = None  # the optimizer, model or CUDA graph that ends each step
-        self.has_optimizer = self.is_in_model = False
+        self.has_optimizer = self.updates_by_hand = self.is_in_model = False
         self.calls: WeakKeyDictionary[Any, int] = WeakKeyDictionary()  # of each model, while they are watched
         self._ignores_optimizers = ignore_optimizers
         self._optimizers: WeakSet[Any] = WeakSet()
         self._is_updating = self._has_captured_update = self._is_closed = False
         self._watched: Any = None  # the class whose `__call__` is ours
         self._own_call: Any = None
-        self._lock = threading.Lock()
+        self._note_backward: Any = None
+        self._lock, self._backward = threading.Lock(), torch.Tensor.backward
 
     def install(self) -> None:
         self._watch(torch.nn.Module)
@@ -42,7 +44,8 @@ class StepFinder:
         @functools.wraps(initialize)
         def note_optimizer(*args: Any, **kwargs: Any) -> None:
             initialize(*args, **kwargs)
-            self.has_optimizer = True
+            self.has_optimizer, self.updates_by_hand = True, False
+            self._restore_backward()
             self.on_optimizer(args[0])
             if isinstance(self.source, torch.nn.Module):  # those calls were only an evaluation before the training
                 self._set_source(None)
@@ -55,11 +58,19 @@ class StepFinder:
                 captured.replay = lambda: self._end_step_after(captured, replay())
                 self._set_source(captured)
 
+        @functools.wraps(self._backward)
+        def note_backward(*args: Any, **kwargs: Any) -> Any:
+            self._restore_backward()
+            self.updates_by_hand = not self.has_optimizer
+            return self._backward(*args, **kwargs)
+
         optimizer.__init__, graph.capture_end = note_optimizer, note_graph
+        torch.Tensor.backward = self._note_backward = note_backward
 
     def close(self) -> None:
         self._is_closed = True
         self._watch(None)
+        self._restore_backward()
 
     @property
     def description(self) -> str:
@@ -85,6 +96,10 @@ class StepFinder:
     def narrow(self) -> None:
         """Stops watching the models that end no step, which costs every call a little time."""
         self._watch(type(self.source) if isinstance(self.source, torch.nn.Module) else None)
+
+    def _restore_backward(self) -> None:
+        if torch.Tensor.backward is self._note_backward:  # the program may have wrapped it in turn
+            torch.Tensor.backward = self._backward
 
     def _watch(self, owner: Any) -> None:
         """Moves our `__call__` to that class. Unlike a hook, it stays out of copies, pickles and compiled graphs."""
@@ -119,7 +134,8 @@ class StepFinder:
         if self.source is None and not self.has_optimizer and self.calls[module] >= MIN_CALLS:
             repeated = [model for model, count in self.calls.items() if count >= MIN_CALLS - 1]
             self._set_source(max(repeated, key=lambda model: sum(each.numel() for each in model.parameters())))
-        return self._end_step_after(module, result)
+        is_evaluation = self.updates_by_hand and not torch.is_grad_enabled()
+        return result if is_evaluation else self._end_step_after(module, result)
 
     def _wrap_update(self, step: Callable[..., Any]) -> Callable[..., Any]:
         after_update = torch.compiler.disable(self._after_update)

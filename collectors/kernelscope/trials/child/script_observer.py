@@ -12,6 +12,7 @@ import torch
 from torch.utils.data._utils.fetch import _MapDatasetFetcher
 
 from kernelscope.harness.child.pytorch import random_state
+from kernelscope.harness.child.steps import StepFinder
 from kernelscope.harness.task import set_seed
 from kernelscope.trials.child.observer import Sketch, perturb, sketch_gradient, sketch_update
 from kernelscope.trials.child.sketches import sketch
@@ -23,8 +24,8 @@ RUNS, STEPS = 2, 3  # a slight fault in the first run must recur in the second
 class ScriptObserver:
     """While it is open, dropout is off, each step and batch has its own seed, and each update is undone."""
 
-    def __init__(self, has_optimizer: Callable[[], bool]) -> None:
-        self._has_optimizer, self.updates_by_hand = has_optimizer, False
+    def __init__(self, script: StepFinder) -> None:
+        self._script = script
         self.runs: list[list[Sketch]] = [[]]
         self.is_open, self.perturbation = True, 0.0
         self.has_dropout = self.draws = False  # whether a model draws random numbers even without its dropout
@@ -44,8 +45,7 @@ class ScriptObserver:
                 backward(losses, *args, **kwargs)
             finally:
                 self._is_in_backward = is_nested
-            if not (is_nested or self._has_optimizer()):
-                self.updates_by_hand = True
+            if self._script.updates_by_hand and not is_nested:
                 self._note_gradients()
 
         def fetch_seeded(fetcher: Any, indices: Any) -> Any:
@@ -91,7 +91,7 @@ class ScriptObserver:
         before = random_state(device)
         result = call()
         self.draws |= random_state(device) != before
-        self._note_outputs("the output", [] if self._has_optimizer() else tensors_in(result))
+        self._note_outputs("the output", [] if self._script.has_optimizer else tensors_in(result))
         return result
 
     def update(self, optimizer: Any, step: Callable[[], Any]) -> Any:

@@ -47,7 +47,7 @@ def start(mode: str | None) -> None:
 class ObservedScript(FixedScript):
     def __init__(self, mode: str | None) -> None:
         super().__init__(mode=mode)
-        self.observer, self.functions = ScriptObserver(lambda: self.has_optimizer), Calls()
+        self.observer, self.functions = ScriptObserver(self), Calls()
         self.has_changed_source = False
         self._requests: Iterator[None] | None = None
 
@@ -135,7 +135,7 @@ class ScriptRunner(Service):
         kind = "cuda" if any(weight.is_cuda for model in script.models for weight in model.parameters()) else "cpu"
         return {
             "device": device_name(kind),
-            "mode": "training" if script.has_optimizer or script.observer.updates_by_hand else "inference",
+            "mode": "training" if script.has_optimizer or script.updates_by_hand else "inference",
             "types": sorted(script.functions.types),
             "is_random": script.observer.has_dropout,
             "draws": script.observer.draws,

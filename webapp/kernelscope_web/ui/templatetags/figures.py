@@ -97,5 +97,10 @@ def translated(label: str, hardware: Hardware) -> str:
 
 
 @register.filter
+def limit_on(next_limit: str, hardware: Hardware) -> str:
+    return hardware.describe_limit(next_limit)
+
+
+@register.filter
 def ago(moment: datetime) -> str:
     return "just now" if timezone.now() - moment < timedelta(minutes=1) else f"{timesince(moment, depth=1)} ago"

@@ -18,6 +18,9 @@ _NO_WORK = re.compile(
 # Work of their own only outside other work: a matrix multiply copies its bias, and a sum zeroes its result.
 _MINOR = re.compile(r"aten::(copy_|fill_|zero_|zeros\w*|ones\w*|clone|_to_copy|scalar_tensor)$")
 _COMPILED = re.compile(r"Torch-Compiled Region|CompiledFunction(Backward)?$")
+# An operator does its own work if those that it calls take less of its time than this, as an LSTM's sum of biases does.
+# One that only dispatches is several times over it, even around a tiny operator.
+MAX_CALLED_SHARE = 0.05
 
 
 def from_operators(profile: Profile) -> None:
@@ -25,7 +28,7 @@ def from_operators(profile: Profile) -> None:
     strings, nest = profile.strings, Nest(profile.ranges, profile.ranges.kind == RangeKind.OPERATOR)
     is_minor = nest.named(strings, _MINOR.match)
     is_work = nest.named(strings, lambda name: _COMPILED.match(name) or ("::" in name and not _NO_WORK.match(name)))
-    major = _innermost(nest, is_work & ~is_minor)
+    major = _working(nest, is_work & ~is_minor)
     is_alone = nest.nearest(np.arange(len(major)), major) == ABSENT
     chosen = major | _innermost(nest, is_minor & is_alone)
     ranges = profile.ranges.take(nest.rows[chosen] if chosen.any() else _whole_calls(profile))
@@ -55,6 +58,17 @@ def _whole_calls(profile: Profile) -> Ints:
     kinds = profile.ranges.kind
     nest = Nest(profile.ranges, kinds == (RangeKind.MODULE if RangeKind.MODULE in kinds else RangeKind.STEP))
     return nest.rows[_innermost(nest, np.ones(len(nest.rows), bool))]
+
+
+def _working(nest: Nest, among: Mask) -> Mask:
+    """Return the operators that do the work themselves. All calls of a name count together, so a pause decides none."""
+    nodes = np.flatnonzero(among)
+    names, ns = (nest.column(column, np.arange(len(among))) for column in ("name", "duration_ns"))
+    callers = nest.nearest(nest.parent[nodes], among)
+    count, is_called = names.max(initial=0) + 1, callers != ABSENT
+    called_ns = np.bincount(names[callers[is_called]], ns[nodes[is_called]], count)
+    works = among & (called_ns < MAX_CALLED_SHARE * np.bincount(names[nodes], ns[nodes], count))[names]
+    return _innermost(nest, among & (nest.nearest(nest.parent, works) == ABSENT))
 
 
 def _innermost(nest: Nest, among: Mask) -> Mask:
