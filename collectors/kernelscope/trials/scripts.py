@@ -18,6 +18,7 @@ from kernelscope.harness.sandbox.local import script_sandbox
 from kernelscope.harness.task import TaskError
 from kernelscope.harness.timing import TimingLock
 from kernelscope.trials import timing
+from kernelscope.trials.child import SEVERAL_PROCESSES
 from kernelscope.trials.comparison import Run
 from kernelscope.trials.pool import DeviceName, DoesNotApply, ModelInfo, TrialOptions, VariantPool
 from kernelscope.trials.processes import VariantProcess
@@ -35,15 +36,17 @@ OFFLINE = {
     "HF_HUB_OFFLINE": "1",
     "HF_DATASETS_OFFLINE": "1",
 }
+UNUSED_OPTIMIZER = "If it makes an optimizer that it never uses, pass `--mode inference`."
 TOO_SHORT = (
     f"It ended before it had taken the {MIN_STEPS} steps that a trial needs, or more with a loader's workers. Give it "
-    "more: a trial stops it anyway. If it makes an optimizer that it never uses, pass `--mode inference`."
+    f"more: a trial stops it anyway. {UNUSED_OPTIMIZER}"
 )
 _HINTS = {
     r"name resolution|Name or service|Network is unreachable|Connection refused|(?i:offline)|couldn't connect to": (
         "A trial has no network, so that it cannot reach your experiment tracker. Run the script once to download "
         "what it needs, and turn off whatever else it sends."
     ),
+    r"^It hung": f"If it only starts slowly, raise `--timeout`. {UNUSED_OPTIMIZER}",
     r"Read-only file system": (
         "A trial cannot write there. Have it write to a new folder in the working folder, or name the place in "
         "its arguments. To write over copies of existing files, a trial needs bubblewrap 0.11 or later."
@@ -85,9 +88,12 @@ class ScriptProcess(VariantProcess):
         try:
             return super().fetch(method, answer_type, **arguments)
         except ChildDied as error:
+            if SEVERAL_PROCESSES in self.last_output:
+                raise ChildDied(SEVERAL_PROCESSES) from error
             if self.process.poll() == 0:
                 raise ScriptEnded(TOO_SHORT) from error
-            hints = [hint for sign, hint in _HINTS.items() if re.search(sign, self.last_output[-MESSAGE_CHARACTERS:])]
+            said = f"{error}\n{self.last_output[-MESSAGE_CHARACTERS:]}"
+            hints = [hint for sign, hint in _HINTS.items() if re.search(sign, said)]
             raise ChildDied("\n".join([str(error), *hints])) from error
 
     def take_first_steps(

@@ -113,6 +113,21 @@ while True:
     }
 
 
+def test_a_script_that_has_an_optimizer_but_evaluates_without_end_is_recorded_by_its_calls():
+    source = """
+import torch
+model = torch.nn.Linear(8, 8)
+optimizer = torch.optim.SGD(model.parameters())
+with torch.no_grad():
+    while True:
+        model(torch.ones(8))
+"""
+    report, said = record(source, options=["--wait=5"])
+
+    assert "optimizer made no updates, so it runs again" in said
+    assert (report["step"]["count"], "raise `--wait`" in json.dumps(report)) == (5, True)
+
+
 def test_short_inference_runs_again_with_a_plan_that_fits_and_what_follows_its_loop_is_no_step():
     source = """
 import torch

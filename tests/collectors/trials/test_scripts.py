@@ -65,6 +65,13 @@ model = torch.nn.Linear(8, 5)
 for batch in torch.utils.data.DataLoader(Items()):
     model(batch)
 """
+TWO_PROCESSES = """\
+import os, torch
+model = torch.nn.Linear(8, 5)
+os.fork()
+while True:
+    model(torch.ones(8))
+"""
 
 
 @pytest.fixture(autouse=True)
@@ -178,8 +185,9 @@ def test_a_fix_that_changes_the_data_is_wrong():
         (INFERENCE.format(steps=99, item="int.from_bytes(os.urandom(2), 'big')"), "Give a fixed seed"),
         (INFERENCE.format(steps=4, item="1"), "the 20 steps that a trial needs"),
         ("import socket\nsocket.create_connection(('127.0.0.1', 9))", "A trial has no network"),
+        (TWO_PROCESSES, "in several processes"),
     ],
-    ids=["unrepeatable", "short", "online"],
+    ids=["unrepeatable", "short", "online", "two processes"],
 )
 def test_a_script_that_cannot_be_tried_is_told_what_to_do(source, words):
     result = try_(source, "--only=pad_linear")

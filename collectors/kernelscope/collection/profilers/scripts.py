@@ -18,6 +18,10 @@ MIN_STEPS = 2  # the first only marks where the second begins
 _NOT_LOADED = (
     "The program never imported PyTorch, or its Python is older than 3.10 or ignores PYTHONPATH, as with `-I`."
 )
+_UNUSED_OPTIMIZER = (
+    "The program's optimizer made no updates, so a step is a call of its model. If it trains after a long "
+    "evaluation, raise `--wait`."
+)
 _CUT_SHORT = (
     f"The counters were stopped after {COUNTER_SECONDS} seconds, so hotspots may lack them. They take far longer "
     "while other processes use the GPU."
@@ -49,6 +53,8 @@ class ScriptRecording:
             if capture.files or (capture.outcome and capture.outcome.returncode) or not self._plan_again(tell):
                 break
             capture = self._record(runner)
+        if capture.files and self.options.ignore_optimizers:
+            capture.warnings.append(_UNUSED_OPTIMIZER)
         if not (capture.files or (capture.outcome and capture.outcome.returncode)):
             idle = "PyTorch did no work that could be traced."
             capture.warnings.append(self.progress.error or idle if self.progress else _NOT_LOADED)

@@ -4,6 +4,7 @@ import atexit
 import ctypes
 import threading
 import time
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +17,7 @@ from kernelscope.collection.recording.progress import Progress, RecordingOptions
 from kernelscope.collection.recording.recorder import Recorder
 from kernelscope.collection.recording.session import StepSchedule
 from kernelscope.collection.recording.window import Window
-from kernelscope.harness.child.steps import StepFinder
+from kernelscope.harness.child.steps import MIN_CALLS, StepFinder
 from kernelscope.harness.injection import end_command
 
 MAX_RANK_WAIT_S = 120  # for the other ranks of this machine to save their traces
@@ -31,7 +32,7 @@ class ScriptRecorder(StepFinder):
         super().__init__(options.ignore_optimizers)
         self._options, self._progress = options, Progress()
         self._recorder: Recorder[Any] | None = None
-        self._began = time.monotonic()
+        self._began = self._evaluating_since = time.monotonic()
         self._window = Window(Path(options.folder), self._finish)
 
     def install(self) -> None:
@@ -50,6 +51,17 @@ class ScriptRecorder(StepFinder):
         if self._recorder:
             self._recorder.cancel()
         self._recorder, self._progress.steps = None, 0
+
+    def call_model(self, model: Any, call: Callable[[], Any]) -> Any:
+        """Stops a program that has an optimizer but only evaluates, so that it can run again with calls as steps."""
+        options, now = self._options, time.monotonic()
+        if torch.is_grad_enabled() or self.calls[model] <= MIN_CALLS:  # the first calls may compile
+            self._evaluating_since = now
+        is_waiting = self.has_optimizer and not (self.source or options.let_run or options.counter_seconds)
+        if is_waiting and now - self._evaluating_since > options.wait:
+            self._progress.model_calls = self.calls[model]
+            self._finish()
+        return call()
 
     def on_step(self) -> None:
         if Recorder.is_in_use_by_program:

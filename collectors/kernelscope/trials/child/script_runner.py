@@ -22,9 +22,11 @@ from kernelscope.collection.recording.recorder import Recorder
 from kernelscope.collection.recording.session import StepSchedule
 from kernelscope.collection.recording.stopwatch import Stopwatch
 from kernelscope.harness.child.main import serve
+from kernelscope.harness.injection import end_command
 from kernelscope.harness.rpc import Reply, Service
 from kernelscope.harness.task import TaskError
 from kernelscope.trials import fixes
+from kernelscope.trials.child import SEVERAL_PROCESSES
 from kernelscope.trials.child.runner import WARMUP_STEPS, Calls, device_name, pack, recorded, share_of_gpu
 from kernelscope.trials.child.script_fixes import FixedScript
 from kernelscope.trials.child.script_observer import ScriptObserver
@@ -35,6 +37,7 @@ Steps = Generator[None, None, Reply]  # each `yield` lets the script take a step
 
 COMPILING = {"fused_attention", "torch_compile", "cuda_graphs", "compile_graphs"}
 PROFILE_TIMED_STEPS = 4
+CLAIM = Path("/dev/shm/kernelscope-trial")  # each sandbox has that folder to itself
 MAX_CACHED_MEMORY = 0.2  # of the GPU's; a script that needs more frees it between turns, for the other variants
 
 
@@ -97,6 +100,7 @@ class ObservedScript(FixedScript):
         if not self._requests:
             if ranks.place()[0]:
                 threading.Event().wait()  # rank 0 explains
+            _claim()
             self._requests = serve(ScriptRunner(self), Path(sys.argv[0]))
             self._answer()
 
@@ -221,6 +225,15 @@ class ScriptRunner(Service):
 
     def _peak_share(self) -> float:
         return share_of_gpu(torch.cuda.max_memory_reserved()) if self._device.is_gpu else 0
+
+
+def _claim() -> None:
+    """Ends the command if another of its processes has begun to answer the pool."""
+    try:
+        CLAIM.touch(exist_ok=False)
+    except FileExistsError:
+        messages.tell(SEVERAL_PROCESSES)
+        end_command()
 
 
 def _signal_workers(number: signal.Signals) -> None:
