@@ -172,6 +172,14 @@ while True:
     assert result.trials[0].reason.startswith("The gradient of 0.bias is off by 1 of its size")
 
 
+@pytest.mark.parametrize("is_training", [True, False])
+def test_dropout_is_said_to_be_timed_only_where_it_is_on(is_training):
+    model = f"torch.nn.Sequential(torch.nn.Linear(8, 5), torch.nn.Dropout()).train({is_training})"
+    source = INFERENCE.format(steps=99, item="1").replace("torch.nn.Linear(8, 5)", model)
+
+    assert ("Dropout was off" in try_(source, "--only=tf32").stdout) == is_training
+
+
 def test_a_fix_that_changes_the_data_is_wrong():
     source = INFERENCE.format(steps=99, item="1 + bool(torch.utils.data.get_worker_info())")
     result = try_(source, "--only=loader_workers")

@@ -136,12 +136,13 @@ class ScriptRunner(Service):
         refusals = {name: reason for name in script.surveyed if (reason := script.why_not(name))}
         if not any("softmax" in name and "log" not in name for name in script.functions.names):
             refusals["fused_attention"] = NOT_FOUND
+        modules = [module for model in script.models for module in model.modules()]
         kind = "cuda" if any(weight.is_cuda for model in script.models for weight in model.parameters()) else "cpu"
         return {
             "device": device_name(kind),
             "mode": "training" if script.has_optimizer or script.updates_by_hand else "inference",
             "types": sorted(script.functions.types),
-            "is_random": script.observer.has_dropout,
+            "is_random": script.observer.has_dropout and any(each.training for each in modules),
             "draws": script.observer.draws,
             "peak_memory_share": self._peak_share(),
             "refusals": refusals,
