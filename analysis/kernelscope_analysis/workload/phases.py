@@ -26,7 +26,7 @@ def _phase_of_rows(evidence: Evidence) -> NDArray[np.int8]:
     last_backward[step[sites.in_backward]] = np.flatnonzero(sites.in_backward)
     # What follows a step's last backward pass, such as clipping the gradients, is not forward work. Nor is input.
     has_operator = (sites.node != ABSENT) | ((sites.operator_node != ABSENT) & (sites.tokens == ABSENT))
-    # A module's call is, where the step's end falls between the forward pass and the backward pass.
+    # A module's call always is, since a step may end between the forward and backward passes.
     is_forward = has_operator & ((np.arange(len(timeline)) < last_backward[step]) | (sites.module != ABSENT))
     if timeline.profile.framework:  # only scopes tell its phases, and XLA mixes the update into the backward pass
         first_backward = np.full(step.max() + 2, len(timeline))

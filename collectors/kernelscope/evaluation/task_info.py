@@ -25,7 +25,7 @@ class Summary(Struct):
     has_continuous: bool  # whether any input can be rescaled
     has_constant_mask: bool
     has_scalars: bool  # among the inputs
-    takes_floats: bool  # in its constructor, whose whole numbers are the model's sizes and structure
+    takes_floats: bool  # whether its constructor takes a nonzero float
 
 
 class TaskInfo(NamedTuple):

@@ -1,15 +1,15 @@
 """Times a script's variants on the same steps, since what a step costs can depend on its batch and grow over a run."""
 
-import math
-
 import numpy as np
 from msgspec import Struct
 
 from kernelscope.harness.timing import StoppingRule
+from kernelscope.trials.processes import VariantProcess
 from kernelscope.trials.timing import Fixes, Processes, Rounds, StepTimes, steps_in, take_turn
 
 TURN_MS = 30  # a script's steps differ more than a task's, since each has its own batch
-MIN_HURRIED_ROUNDS = 10
+MIN_SHORT_ROUNDS = 10
+STEPS_PER_REQUEST = 6  # as many as the check takes, so that the timeout holds however far a variant is behind
 
 
 class Position(Struct):
@@ -19,12 +19,12 @@ class Position(Struct):
 
 
 class ScriptRounds(Rounds):
-    is_hurried = False  # steps are scarce, so it takes the fewest rounds, and the shortest
+    is_short = False  # the script has few steps, so the rounds are few and short
     reached = 0  # the step with which the latest round ends
 
     @property
     def has_enough(self) -> bool:
-        return len(self.samples) >= MIN_HURRIED_ROUNDS
+        return len(self.samples) >= MIN_SHORT_ROUNDS
 
     @property
     def times(self) -> StepTimes:
@@ -34,17 +34,29 @@ class ScriptRounds(Rounds):
         return StepTimes({fixes: each / ms[self.over] * usual for fixes, each in ms.items()})
 
     def _rule(self) -> StoppingRule:
-        missing = MIN_HURRIED_ROUNDS - len(self.samples)
-        return StoppingRule(min_rounds=missing, max_rounds=missing, seconds=0) if self.is_hurried else super()._rule()
+        missing = MIN_SHORT_ROUNDS - len(self.samples)
+        return StoppingRule(min_rounds=missing, max_rounds=missing, seconds=0) if self.is_short else super()._rule()
 
     def _calibrate(self, processes: Processes) -> None:
-        positions = [each.ask("position", Position) for each in processes.values()]
-        self.reached = max(each.steps + each.prefetched for each in positions)
-        self._steps = math.lcm(*(each.workers or 1 for each in positions))
-        if not self.is_hurried:
+        positions = {fixes: each.ask("position", Position) for fixes, each in processes.items()}
+        self.reached = max(each.steps + each.prefetched for each in positions.values())
+        for fixes, process in processes.items():
+            catch_up(process, self.reached - positions[fixes].prefetched)
+        self._bursts = {fixes: each.workers or 1 for fixes, each in positions.items()}
+        self._steps = max(self._bursts.values())
+        if not self.is_short:
             self._steps *= steps_in(TURN_MS, self._steps * min(self._round(processes).values()))
 
     def _round(self, processes: Processes) -> dict[Fixes, float]:
+        """A variant with fewer workers than another leaves out the last steps, which are only part of a burst."""
         after = self.reached + 1  # an untimed step fills the GPU's queue, and warms the caches
         self.reached = after + self._steps
-        return {fixes: take_turn(each, after=after, until=self.reached) for fixes, each in processes.items()}
+        return {
+            fixes: take_turn(process, after=after, until=self.reached - self._steps % self._bursts[fixes])
+            for fixes, process in processes.items()
+        }
+
+
+def catch_up(process: VariantProcess, step: int) -> None:
+    for taken in range(process.ask("position", Position).steps, step, STEPS_PER_REQUEST):
+        process.ask("advance", object, until=min(taken + STEPS_PER_REQUEST, step))

@@ -23,7 +23,7 @@ from kernelscope.trials.comparison import Run
 from kernelscope.trials.pool import DeviceName, DoesNotApply, ModelInfo, TrialOptions, VariantPool
 from kernelscope.trials.processes import VariantProcess
 from kernelscope.trials.result import Code, Mode
-from kernelscope.trials.script_timing import Position, ScriptRounds
+from kernelscope.trials.script_timing import Position, ScriptRounds, catch_up
 from kernelscope.trials.timing import Fixes
 
 MIN_STEPS = 20  # for the check, the warm-up and a profile
@@ -36,7 +36,7 @@ OFFLINE = {
     "HF_HUB_OFFLINE": "1",
     "HF_DATASETS_OFFLINE": "1",
 }
-UNUSED_OPTIMIZER = "If it makes an optimizer that it never uses, pass `--mode inference`."
+UNUSED_OPTIMIZER = "Pass `--mode inference` if it never uses its optimizer, and no `--mode` if it has none."
 TOO_SHORT = (
     f"It ended before it had taken the {MIN_STEPS} steps that a trial needs, or more with a loader's workers. Give it "
     f"more: a trial stops it anyway. {UNUSED_OPTIMIZER}"
@@ -154,7 +154,7 @@ class ScriptPool(VariantPool):
         rounds, timed, fruitless = ScriptRounds(over), list(dict.fromkeys([over, *contenders])), 0
         self._restart_those_far_ahead(timed)
         while True:
-            done, rounds.is_hurried = len(rounds.samples), self._is_short
+            done, rounds.is_short = len(rounds.samples), self._is_short
             try:
                 times = self._time(rounds, contenders)
             except ChildDied as error:
@@ -176,8 +176,9 @@ class ScriptPool(VariantPool):
         """Starts a variant anew where that is quicker than for the others to catch up with it."""
         processes = {fixes: cast(ScriptProcess, self.running(fixes)) for fixes in timed}
         steps = {fixes: each.ask("position", Position).steps for fixes, each in processes.items()}
+        step_seconds = max(each.step_ms for each in processes.values()) / 1000
         for fixes, process in processes.items():
-            if (steps[fixes] - min(steps.values())) * process.step_ms / 1000 > process.warm_up_seconds:
+            if (steps[fixes] - min(steps.values())) * step_seconds > process.warm_up_seconds:
                 self.end(fixes)
                 self.prepare(fixes)
 
@@ -186,7 +187,7 @@ class ScriptPool(VariantPool):
         if not self._ends_badly:
             original = self._running.get(()) or self.running(())
             with suppress(ChildDied):
-                original.ask("advance", object, until=step)
+                catch_up(original, step)
             self._ends_badly = bool(original.process.poll())
         return self._ends_badly
 

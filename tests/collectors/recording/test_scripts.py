@@ -128,6 +128,23 @@ with torch.no_grad():
     assert (report["step"]["count"], "raise `--wait`" in json.dumps(report)) == (5, True)
 
 
+def test_a_pause_between_two_evaluations_does_not_keep_the_training_from_being_recorded():
+    source = """
+import time, torch
+model, clock = torch.nn.Linear(8, 8), time.monotonic
+optimizer = torch.optim.SGD(model.parameters())
+with torch.no_grad():
+    for call in range(12):
+        time.monotonic = lambda: clock() + 3600 * (call > 8)
+        model(torch.ones(8))
+while True:
+    model(torch.ones(8)).sum().backward()
+    optimizer.step()
+"""
+
+    assert "each update of SGD" in record(source)[1]
+
+
 def test_short_inference_runs_again_with_a_plan_that_fits_and_what_follows_its_loop_is_no_step():
     source = """
 import torch

@@ -17,6 +17,7 @@ from kernelscope.harness.sandbox import private_copies, why_unavailable
 from kernelscope.harness.sandbox.local import script_sandbox
 from kernelscope.trials import scripts
 from kernelscope.trials.result import Optimization, Trials
+from kernelscope.trials.script_timing import Position
 from tests.collectors.trials.models import give_times
 
 pytestmark = [pytest.mark.slow, pytest.mark.skipif(why_unavailable() is not None, reason=str(why_unavailable()))]
@@ -178,6 +179,35 @@ def test_dropout_is_said_to_be_timed_only_where_it_is_on(is_training):
     source = INFERENCE.format(steps=99, item="1").replace("torch.nn.Linear(8, 5)", model)
 
     assert ("Dropout was off" in try_(source, "--only=tf32").stdout) == is_training
+
+
+@pytest.mark.parametrize(
+    "step",
+    [
+        "head(frozen(x)).sum().backward()",
+        "frozen(x) if step else backbone(x).sum().backward()",
+    ],
+    ids=["a frozen backbone", "one backward pass"],
+)
+def test_a_model_that_is_not_trained_ends_steps_without_gradients(step):
+    source = f"""\
+import torch
+backbone, head, x = torch.nn.Linear(8, 63), torch.nn.Linear(63, 1), torch.ones(8)
+frozen = torch.no_grad()(lambda x: backbone(x))
+for step in range(10**5):
+    {step}
+"""
+
+    assert Trials.from_json(try_(source, "--only=pad_linear", "--json").stdout).trials[0].state == "measured"
+
+
+def test_the_workers_of_a_loader_without_a_name_are_known():
+    source = INFERENCE.format(steps=99, item="1").replace("DataLoader(Items())", "DataLoader(Items(), num_workers=3)")
+    Path("train.py").write_text(source)
+    with scripts.open_pool(scripts.Script([sys.executable, "train.py"]), device="cpu") as pool:
+        position = pool.running(()).ask("position", Position)
+
+    assert (position.workers, position.prefetched) == (3, 6)
 
 
 def test_a_fix_that_changes_the_data_is_wrong():

@@ -17,9 +17,10 @@ from kernelscope.collection.recording.progress import Progress, RecordingOptions
 from kernelscope.collection.recording.recorder import Recorder
 from kernelscope.collection.recording.session import StepSchedule
 from kernelscope.collection.recording.window import Window
-from kernelscope.harness.child.steps import MIN_CALLS, StepFinder
+from kernelscope.harness.child.steps import StepFinder
 from kernelscope.harness.injection import end_command
 
+MIN_EVALUATIONS = 20  # calls that fill the wait, so that a pause to compile or to prepare data counts for little
 MAX_RANK_WAIT_S = 120  # for the other ranks of this machine to save their traces
 
 
@@ -32,7 +33,8 @@ class ScriptRecorder(StepFinder):
         super().__init__(options.ignore_optimizers)
         self._options, self._progress = options, Progress()
         self._recorder: Recorder[Any] | None = None
-        self._began = self._evaluating_since = time.monotonic()
+        self._began = self._last_call = time.monotonic()
+        self._evaluating_s = 0.0
         self._window = Window(Path(options.folder), self._finish)
 
     def install(self) -> None:
@@ -55,11 +57,11 @@ class ScriptRecorder(StepFinder):
     def call_model(self, model: Any, call: Callable[[], Any]) -> Any:
         """Stops a program that has an optimizer but only evaluates, so that it can run again with calls as steps."""
         options, now = self._options, time.monotonic()
-        if torch.is_grad_enabled() or self.calls[model] <= MIN_CALLS:  # the first calls may compile
-            self._evaluating_since = now
+        gap, self._last_call = min(now - self._last_call, options.wait / MIN_EVALUATIONS), now
+        self._evaluating_s = 0 if torch.is_grad_enabled() else self._evaluating_s + gap
         is_waiting = self.has_optimizer and not (self.source or options.let_run or options.counter_seconds)
-        if is_waiting and now - self._evaluating_since > options.wait:
-            self._progress.model_calls = self.calls[model]
+        if is_waiting and self._evaluating_s > options.wait:
+            self._progress.model_calls = max(self.calls.values())
             self._finish()
         return call()
 

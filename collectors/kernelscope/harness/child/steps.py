@@ -16,13 +16,13 @@ class StepFinder:
     """Tells a subclass where each step ends. A model is a module with parameters that no such module has called.
 
     In a program that has made an optimizer, a step ends with an update. If several optimizers take turns, the one
-    that joined last ends it. In any other program, a step ends with a call of the largest model. Once such a
-    program has run a backward pass, it updates its weights by hand, and its calls without gradients are evaluation.
+    that joined last ends it. In any other program, a step ends with a call of the largest model. If such a
+    program keeps running backward passes, it updates its weights by hand, and evaluating a trained model is no step.
     """
 
     def __init__(self, ignore_optimizers: bool = False) -> None:
         self.source: Any = None  # the optimizer, model or CUDA graph that ends each step
-        self.has_optimizer = self.updates_by_hand = self.is_in_model = False
+        self.has_optimizer = self.is_in_model = False
         self.calls: WeakKeyDictionary[Any, int] = WeakKeyDictionary()  # of each model, while they are watched
         self._ignores_optimizers = ignore_optimizers
         self._optimizers: WeakSet[Any] = WeakSet()
@@ -30,6 +30,7 @@ class StepFinder:
         self._watched: Any = None  # the class whose `__call__` is ours
         self._own_call: Any = None
         self._note_backward: Any = None
+        self._backward_passes, self._trained = 0, WeakSet[Any]()  # the models that were called with gradients
         self._lock, self._backward = threading.Lock(), torch.Tensor.backward
 
     def install(self) -> None:
@@ -44,7 +45,7 @@ class StepFinder:
         @functools.wraps(initialize)
         def note_optimizer(*args: Any, **kwargs: Any) -> None:
             initialize(*args, **kwargs)
-            self.has_optimizer, self.updates_by_hand = True, False
+            self.has_optimizer = True
             self._restore_backward()
             self.on_optimizer(args[0])
             if isinstance(self.source, torch.nn.Module):  # those calls were only an evaluation before the training
@@ -60,8 +61,9 @@ class StepFinder:
 
         @functools.wraps(self._backward)
         def note_backward(*args: Any, **kwargs: Any) -> Any:
-            self._restore_backward()
-            self.updates_by_hand = not self.has_optimizer
+            self._backward_passes += 1
+            if self._backward_passes >= MIN_CALLS:
+                self._restore_backward()
             return self._backward(*args, **kwargs)
 
         optimizer.__init__, graph.capture_end = note_optimizer, note_graph
@@ -71,6 +73,10 @@ class StepFinder:
         self._is_closed = True
         self._watch(None)
         self._restore_backward()
+
+    @property
+    def updates_by_hand(self) -> bool:
+        return self._backward_passes >= MIN_CALLS and not self.has_optimizer
 
     @property
     def description(self) -> str:
@@ -134,8 +140,11 @@ class StepFinder:
         if self.source is None and not self.has_optimizer and self.calls[module] >= MIN_CALLS:
             repeated = [model for model, count in self.calls.items() if count >= MIN_CALLS - 1]
             self._set_source(max(repeated, key=lambda model: sum(each.numel() for each in model.parameters())))
-        is_evaluation = self.updates_by_hand and not torch.is_grad_enabled()
-        return result if is_evaluation else self._end_step_after(module, result)
+        if torch.is_grad_enabled():
+            self._trained.add(module)
+        elif self.updates_by_hand and module in self._trained:
+            return result
+        return self._end_step_after(module, result)
 
     def _wrap_update(self, step: Callable[..., Any]) -> Callable[..., Any]:
         after_update = torch.compiler.disable(self._after_update)

@@ -37,7 +37,8 @@ class FixedScript(StepFinder):
         self.names, self.steps, self.patch = tuple(names), 0, Patch(Path.cwd())
         self.surveyed: Sequence[str] = ()  # fixes that are only asked whether they apply
         self.models: list[Any] = []
-        self.loaders: WeakSet[Any] = WeakSet()
+        self.workers = self.prefetched = 0  # the most that a loader has, and the batches that they prepare ahead
+        self._loaders: WeakSet[Any] = WeakSet()
         self._applicable: set[str] = set()
         self._reasons: dict[str, str] = {}
         self._optimizer_sites: WeakKeyDictionary[Any, CallSite | None] = WeakKeyDictionary()
@@ -95,14 +96,16 @@ class FixedScript(StepFinder):
 
     def on_epoch(self, loader: Any) -> None:
         site = self._loader_sites.get(id(loader.dataset))
-        if loader in self.loaders or (self.steps and site not in self._loader_keywords.keys() - {None}):
+        if loader in self._loaders or (self.steps and site not in self._loader_keywords.keys() - {None}):
             return
-        self.loaders.add(loader)
+        self._loaders.add(loader)
         if site is None or site not in self._loader_keywords:
             self._loader_keywords[site] = self._keywords("for_loader", loader, site)
         vars(loader).update(self._loader_keywords[site])  # its `__setattr__` refuses some of them
         if loader.num_workers and loader.prefetch_factor is None:
             loader.prefetch_factor = 2  # the constructor's default
+        self.workers = max(self.workers, loader.num_workers)
+        self.prefetched = max(self.prefetched, loader.num_workers * (loader.prefetch_factor or 0))
 
     def call_model(self, model: Any, call: Callable[[], Any]) -> Any:
         if self.steps < WATCHED_STEPS and not any(model is part for each in self.models for part in each.modules()):

@@ -175,17 +175,18 @@ class ScriptRunner(Service):
         return share_of_gpu(torch.cuda.memory_reserved()), []
 
     def position(self) -> Reply:
-        return {"steps": self._script.steps, "workers": self._workers, "prefetched": self._prefetched}, []
+        script = self._script
+        return {"steps": script.steps, "workers": script.workers, "prefetched": script.prefetched}, []
 
     def advance(self, until: int) -> Steps:
-        _signal_workers(signal.SIGCONT)
-        yield from self._steps(until - self._script.steps)
+        yield from self._resume(until)
+        self._pause()
         return None, []
 
     def time(self, after: int, until: int) -> Steps:
         """Measures the milliseconds per step. The GPU is not awaited before them, since the loop would not do so."""
         stopwatch = Stopwatch(self._device)
-        yield from self.advance(after)
+        yield from self._resume(after)
         stopwatch.restart()
         while self._script.steps < until:
             yield from self._steps(1)
@@ -196,7 +197,7 @@ class ScriptRunner(Service):
     def profile(self, traced: int) -> Steps:
         messages.quiet.set()
         _signal_workers(signal.SIGCONT)
-        schedule = StepSchedule(self._prefetched + 1, max(PROFILE_TIMED_STEPS, self._workers), traced)
+        schedule = StepSchedule(self._script.prefetched + 1, max(PROFILE_TIMED_STEPS, self._script.workers), traced)
         with tempfile.TemporaryDirectory(prefix="kernelscope-") as folder:
             recorder = Recorder[Any](schedule, Destination(folder, None, {}), None, is_injected=True)
             recorder.step()
@@ -211,13 +212,9 @@ class ScriptRunner(Service):
         if self._script.has_changed_source:
             raise TaskError("It runs a model before it makes its optimizer. To wait for that, pass `--mode training`.")
 
-    @property
-    def _workers(self) -> int:
-        return max((loader.num_workers for loader in self._script.loaders), default=0)
-
-    @property
-    def _prefetched(self) -> int:
-        return max((each.num_workers * (each.prefetch_factor or 0) for each in self._script.loaders), default=0)
+    def _resume(self, until: int) -> Iterator[None]:
+        _signal_workers(signal.SIGCONT)
+        yield from self._steps(until - self._script.steps)
 
     def _pause(self) -> None:
         _signal_workers(signal.SIGSTOP)

@@ -19,7 +19,7 @@ _NO_WORK = re.compile(
 _MINOR = re.compile(r"aten::(copy_|fill_|zero_|zeros\w*|ones\w*|clone|_to_copy|scalar_tensor)$")
 _COMPILED = re.compile(r"Torch-Compiled Region|CompiledFunction(Backward)?$")
 # An operator does its own work if those that it calls take less of its time than this, as an LSTM's sum of biases does.
-# One that only dispatches is several times over it, even around a tiny operator.
+# An operator that only dispatches spends a much larger share in those that it calls, even if they are tiny.
 MAX_CALLED_SHARE = 0.05
 
 
@@ -61,7 +61,7 @@ def _whole_calls(profile: Profile) -> Ints:
 
 
 def _working(nest: Nest, among: Mask) -> Mask:
-    """Return the operators that do the work themselves. All calls of a name count together, so a pause decides none."""
+    """Return the operators that do the work themselves. Times are summed by name, so one slow call changes nothing."""
     nodes = np.flatnonzero(among)
     names, ns = (nest.column(column, np.arange(len(among))) for column in ("name", "duration_ns"))
     callers = nest.nearest(nest.parent[nodes], among)
