@@ -19,6 +19,8 @@ class Position(Struct):
 
 
 class ScriptRounds(Rounds):
+    """If the script ends during the rounds, they can go on in new processes, as those of a short script."""
+
     is_short = False  # the script has few steps, so the rounds are few and short
     reached = 0  # the step with which the latest round ends
 

@@ -44,7 +44,7 @@ class StepTimes:
 
 
 class Rounds:
-    """Times processes until each speedup over `over` has an interval under 4%. A run that broke off can go on."""
+    """Times processes until each speedup over `over` has an interval under 4%."""
 
     def __init__(self, over: Fixes) -> None:
         self.over = over
@@ -62,9 +62,8 @@ class Rounds:
             self.samples.append(self._round({fixes: processes[fixes] for fixes in order}))
 
     def _rule(self) -> StoppingRule:
-        missing = MIN_ROUNDS - len(self.samples)
         return StoppingRule(
-            min_rounds=missing, max_rounds=200, seconds=SECONDS, overtime=4, precision=0.04, check_every=5
+            min_rounds=MIN_ROUNDS, max_rounds=200, seconds=SECONDS, overtime=4, precision=0.04, check_every=5
         )
 
     def _calibrate(self, processes: Processes) -> None:
