@@ -9,7 +9,7 @@ from kernelscope.evaluation.calls import Call
 from kernelscope.evaluation.child.terms import Mismatch
 from kernelscope.evaluation.result import Contender, Mode
 from kernelscope.evaluation.stages import PLAIN
-from kernelscope.harness.statistics import Estimate, median
+from kernelscope.harness.statistics import Estimate, ratio
 from kernelscope.harness.timing import StoppingRule, interleaved_rounds
 
 # A call shorter than this is repeated before each round. A longer one does not feel how warm it starts.
@@ -68,4 +68,4 @@ class Rounds:
 
 def _speedup(calls: Calls) -> Estimate:
     eager, submission = (clocks.durations(calls[name], calls["eager"]) for name in ("eager", "submission"))
-    return median(eager / submission)
+    return ratio(eager, submission)

@@ -13,7 +13,7 @@ from kernelscope.evaluation.result import MODE_TITLES, SIZE_TITLES, Check, Conte
 from kernelscope.evaluation.rounds import Rounds
 from kernelscope.evaluation.sizes import SizeCase
 from kernelscope.evaluation.stages import checked
-from kernelscope.harness.statistics import Estimate, median
+from kernelscope.harness.statistics import Estimate, median, ratio
 from kernelscope.harness.timing import StoppingRule
 from kernelscope_analysis.formatting import duration
 
@@ -53,14 +53,11 @@ class KernelTimer:
         return found
 
     def speedup(self, size: Size, over: Contender = "eager", mode: Mode = "back_to_back") -> Estimate | None:
-        """Returns the median of the rounds' speedups, since both calls of a round meet the machine in one state.
-
-        Time that the judge added counts in full, but the interval reaches up to the speedup without it.
-        """
+        """Time that the judge added counts in full, but the interval reaches up to the speedup without it."""
         if (baseline := self._ns.get((size, mode, over))) is None:
             return None
         reported = self._ns[size, mode, "submission"]
-        return median(baseline / (reported + self.unreported_ns[size]))._replace(high=median(baseline / reported).high)
+        return ratio(baseline, reported + self.unreported_ns[size])._replace(high=ratio(baseline, reported).high)
 
     @property
     def submission_ns(self) -> float:

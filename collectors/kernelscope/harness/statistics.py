@@ -14,20 +14,12 @@ class Estimate(NamedTuple):
 
 
 def median(values: np.ndarray) -> Estimate:
-    return _estimate(float(np.median(values)), np.median(values[_resamples(len(values))], axis=1))
+    resamples = np.random.default_rng(0).choice(values, size=(RESAMPLES, len(values)))
+    low, high = np.percentile(np.median(resamples, axis=1), [2.5, 97.5])
+    value = float(np.median(values))
+    return Estimate(value, min(float(low), value), max(float(high), value))
 
 
 def ratio(slower: np.ndarray, faster: np.ndarray) -> Estimate:
-    """Estimates the ratio of the medians. Rounds are resampled whole, so what slowed both sides of one cancels."""
-    rounds = _resamples(len(slower))
-    ratios = np.median(slower[rounds], axis=1) / np.median(faster[rounds], axis=1)
-    return _estimate(float(np.median(slower) / np.median(faster)), ratios)
-
-
-def _resamples(count: int) -> np.ndarray:
-    return np.random.default_rng(0).integers(count, size=(RESAMPLES, count))
-
-
-def _estimate(value: float, resampled: np.ndarray) -> Estimate:
-    low, high = np.percentile(resampled, [2.5, 97.5])
-    return Estimate(value, min(float(low), value), max(float(high), value))
+    """Estimates the median of the rounds' ratios, since both sides of a round meet the machine in one state."""
+    return median(slower / faster)

@@ -1,11 +1,10 @@
 """Times a script's variants on the same steps, since what a step costs can depend on its batch and grow over a run."""
 
-import numpy as np
 from msgspec import Struct
 
 from kernelscope.harness.timing import StoppingRule
 from kernelscope.trials.processes import VariantProcess
-from kernelscope.trials.timing import Fixes, Processes, Rounds, StepTimes, steps_in, take_turn
+from kernelscope.trials.timing import Fixes, Processes, Rounds, steps_in, take_turn
 
 TURN_MS = 30  # a script's steps differ more than a task's, since each has its own batch
 MIN_SHORT_ROUNDS = 10
@@ -27,13 +26,6 @@ class ScriptRounds(Rounds):
     @property
     def has_enough(self) -> bool:
         return len(self.samples) >= MIN_SHORT_ROUNDS
-
-    @property
-    def times(self) -> StepTimes:
-        """Scales each round to the median one, so that a speedup is the median of those of the rounds."""
-        ms = super().times.ms
-        usual = np.median(ms[self.over])
-        return StepTimes({fixes: each / ms[self.over] * usual for fixes, each in ms.items()})
 
     def _rule(self) -> StoppingRule:
         missing = MIN_SHORT_ROUNDS - len(self.samples)

@@ -52,7 +52,10 @@ class Rounds:
 
     @property
     def times(self) -> StepTimes:
-        return StepTimes({fixes: np.array([each[fixes] for each in self.samples]) for fixes in self.samples[0]})
+        """Scales each round to the median one, so that the steps' times agree with their speedups."""
+        ms = {fixes: np.array([each[fixes] for each in self.samples]) for fixes in self.samples[0]}
+        scales = np.median(ms[self.over]) / ms[self.over]
+        return StepTimes({fixes: each * scales for fixes, each in ms.items()})
 
     def run(self, processes: Processes) -> None:
         self._calibrate(processes)

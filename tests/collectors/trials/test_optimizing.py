@@ -14,7 +14,7 @@ from kernelscope.trials.optimization import FixSearch
 from kernelscope.trials.ranking import next_fix
 from kernelscope.trials.registry import FIXES
 from kernelscope.trials.result import FixAttempt, Optimization
-from kernelscope.trials.timing import StepTimes
+from kernelscope.trials.timing import Rounds, StepTimes
 from tests.collectors.trials.models import give_times, write
 
 pytestmark = pytest.mark.slow
@@ -133,3 +133,11 @@ def test_only_a_gain_beyond_the_noise_counts():
     assert StepTimes({(): 2 * noise[0], ("fix",): noise[1]}).is_faster(("fix",))
     assert not StepTimes({(): 1.05 * noise[0], ("fix",): noise[0][::-1]}).is_faster(("fix",))
     assert not StepTimes({(): np.full(20, 1.01), ("fix",): np.ones(20)}).is_faster(("fix",))
+
+
+def test_a_machine_that_changes_speed_during_a_round_does_not_move_the_speedup():
+    rounds = Rounds(over=())
+    rounds.samples = [{(): before, ("fix",): after} for before, after in [(2, 1)] * 7 + [(2, 3)] + [(6, 3)] * 8]
+
+    assert rounds.times.speedup(("fix",)).value == 2
+    assert [rounds.times.step_ms(fixes) for fixes in [(), ("fix",)]] == [4, 2]
