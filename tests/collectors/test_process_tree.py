@@ -8,6 +8,7 @@ import pytest
 
 from kernelscope.harness import process_tree as module
 from kernelscope.harness.process_tree import process_tree, send_signal
+from tests.web.processes import wait_for
 
 
 @pytest.fixture
@@ -35,14 +36,23 @@ def test_descendants_that_start_between_two_searches_are_found_in_order(shell, m
 
 def test_a_descendant_that_reuses_an_unrelated_process_id_is_found(shell, monkeypatch):
     descendants = start_two(shell)
-    monkeypatch.setattr(module, "_unrelated", {(pid, "of an earlier process") for pid in descendants})
+    unrelated = psutil.Process(), (1, module._running()[1])
+    monkeypatch.setattr(module, "_known", {(pid, "of an earlier process"): unrelated for pid in descendants})
     assert [process.pid for process in process_tree(shell.root)] == [shell.pid, *descendants]
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="needs /proc")
-def test_an_unrelated_process_is_read_once(shell, monkeypatch):
-    process_tree(shell.root)
+def test_a_process_is_read_again_only_once_its_parent_has_ended(shell, monkeypatch):
+    child, orphan = start_two(shell)
+    orphaned = process_tree(shell.root)[-1]
     read, ppid = [], psutil.Process.ppid
     monkeypatch.setattr(psutil.Process, "ppid", lambda process: read.append(process.pid) or ppid(process))
     process_tree(shell.root)
-    assert (shell.pid in read, os.getppid() in read) == (True, False)
+    assert not {shell.pid, child, orphan} & set(read)
+
+    os.kill(child, signal.SIGKILL)
+    wait_for(lambda: start_two(shell) and not psutil.pid_exists(child))  # the shell reaps it when it next wakes
+    try:
+        assert orphaned in process_tree(orphaned.parent())
+    finally:
+        orphaned.kill()

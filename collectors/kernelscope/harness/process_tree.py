@@ -12,25 +12,25 @@ import psutil
 # A process ID, and something that differs once another process has that ID.
 Identity = tuple[int, Hashable]
 
-# A process that does not descend from this one never will, since an orphan is only adopted by one of its ancestors.
-_unrelated: set[Identity] = set()
+# Each process that has been read, and its parent. Only the end of that parent gives it another.
+_known: dict[Identity, tuple[psutil.Process, Identity]] = {}
 
 
 def process_tree(*roots: psutil.Process) -> list[psutil.Process]:
-    """Returns these children of this process and all their descendants, each generation before the next.
+    """Returns these processes and all their descendants, each generation before the next.
 
-    Every timed call needs this, and a server has thousands of processes, so an unrelated one is read only once.
+    Every timed call needs this, and a server has thousands of processes, so each is read only once.
     """
-    global _unrelated
-    running, own = _running(), os.getpid()
-    unrelated, children = running & _unrelated, defaultdict(list)
-    for pid, _ in running - unrelated:
+    global _known
+    running, before, known, children = _running(), _known, {}, defaultdict(list)
+    for identity in running.items():
         with suppress(psutil.Error):
-            if pid not in (0, own):
-                process = psutil.Process(pid)
-                children[process.ppid()].append(process)
-    found = {process.pid for process in _descendants([0, *(pid for pid, _ in unrelated)], children)}
-    _unrelated = unrelated | {identity for identity in running if identity[0] in found}
+            if not (entry := before.get(identity)) or entry[1] not in running.items():
+                process = psutil.Process(identity[0])
+                entry = process, (parent := process.ppid(), running.get(parent))
+            known[identity] = entry
+            children[entry[1][0]].append(entry[0])
+    _known = known
 
     alive = [root for root in roots if root.is_running()]
     return alive + _descendants([root.pid for root in alive], children)
@@ -43,12 +43,12 @@ def send_signal(processes: Iterable[psutil.Process], number: signal.Signals) -> 
             process.send_signal(number)
 
 
-def _running() -> set[Identity]:
+def _running() -> dict[int, Hashable]:
     """Linux gives each new process's folder a new inode. Elsewhere, every process counts as new each time."""
     if sys.platform != "linux":
-        return {(pid, object()) for pid in psutil.pids()}
+        return {pid: object() for pid in psutil.pids()}
     with os.scandir("/proc") as entries:
-        return {(int(entry.name), entry.inode()) for entry in entries if entry.name.isdigit()}
+        return {int(entry.name): entry.inode() for entry in entries if entry.name.isdigit()}
 
 
 def _descendants(pids: Iterable[int], children: dict[int, list[psutil.Process]]) -> list[psutil.Process]:
