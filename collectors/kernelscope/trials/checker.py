@@ -46,15 +46,17 @@ class Checker:
             self.pool.prepare(*contenders)
 
     def check(self, fixes: Fixes) -> OutputCheck:
-        tolerance, verdict = comparison.tolerance_for(self._model.types, fixes), OutputCheck(None)
-        for draw in range(0 if self._stays_random else len(self._seeds)):
-            (expected, perturbed), ((actual,), _) = self._expect(tolerance, draw), self._run_steps(fixes, draw, [0])
-            if not (verdict := comparison.compare(expected, perturbed, actual, tolerance)).is_slight:
-                break
+        tolerance = comparison.tolerance_for(self._model.types, fixes)
+        checks = (self._check_draw(fixes, draw, tolerance) for draw in range(len(self._seeds)))
+        verdict = OutputCheck(None) if self._stays_random else comparison.overall(checks)
         if self._model.is_random and not verdict.fault:
             samples, _ = self.pool.running(fixes).observe("sample", seeds=self._seeds[0])
             return verdict._replace(fault=comparison.compare_random(self._samples, samples, tolerance))
         return verdict
+
+    def _check_draw(self, fixes: Fixes, draw: int, tolerance: float) -> OutputCheck:
+        (expected, perturbed), ((actual,), _) = self._expect(tolerance, draw), self._run_steps(fixes, draw, [0])
+        return comparison.compare(expected, perturbed, actual, tolerance)
 
     def _expect(self, tolerance: float, draw: int) -> list[Run]:
         """Returns the original's results as they are, and perturbed by rounding of that size."""
@@ -98,11 +100,8 @@ class ScriptChecker(Checker):
         return self._compare(perturbed, actual, tolerance)
 
     def _compare(self, perturbed: list[Run], actual: list[Run], tolerance: float) -> OutputCheck:
-        verdict = OutputCheck("It took other steps than the original.")
-        for runs in zip(self._original, perturbed, actual, strict=False):
-            if not (verdict := comparison.compare(*runs, tolerance)).is_slight:
-                break
-        return verdict
+        checks = [comparison.compare(*runs, tolerance) for runs in zip(self._original, perturbed, actual, strict=False)]
+        return comparison.overall(checks or [OutputCheck("It took other steps than the original.")])
 
     def _rerun(self, *perturbations: float) -> list[list[Run]]:
         with as_task_error():

@@ -1,7 +1,7 @@
 """Whether a fixed model gives the original's results. docs/trials.md gives the rule."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import combinations
 from typing import Literal, NamedTuple
 
@@ -67,6 +67,16 @@ def compare(expected: Run, perturbed: Run, actual: Run, tolerance: float) -> Out
         loose, remark = {"outputs"}, "The original's outputs are all zero or not finite, so their check says little."
     is_slight = bool(faults) and max(faults.values()) < SLIGHT_ERROR
     return OutputCheck(next(iter(faults), None), output_error, is_slight, remark if loose else "")
+
+
+def overall(checks: Iterable[OutputCheck]) -> OutputCheck:
+    """A slight fault must recur in every run. Any other counts at once, since a race can spare most steps."""
+    made = []
+    for check in checks:
+        if check.fault and not check.is_slight:
+            return check
+        made.append(check)
+    return min(made, key=lambda check: check.is_slight)
 
 
 def compare_random(expected: Sequence[Run], actual: Sequence[Run], tolerance: float) -> str | None:

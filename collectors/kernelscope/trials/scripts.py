@@ -46,7 +46,7 @@ _HINTS = {
         "A trial has no network, so that it cannot reach your experiment tracker. Run the script once to download "
         "what it needs, and turn off whatever else it sends."
     ),
-    r"^It hung": f"If it only starts slowly, raise `--timeout`. {UNUSED_OPTIMIZER}",
+    r"^It hung": "If it is only slow, raise `--timeout`.",
     r"Read-only file system": (
         "A trial cannot write there. Have it write to a new folder in the working folder, or name the place in "
         "its arguments. To write over copies of existing files, a trial needs bubblewrap 0.11 or later."
@@ -94,6 +94,8 @@ class ScriptProcess(VariantProcess):
                 raise ScriptEnded(TOO_SHORT) from error
             said = f"{error}\n{self.last_output[-MESSAGE_CHARACTERS:]}"
             hints = [hint for sign, hint in _HINTS.items() if re.search(sign, said)]
+            if arguments.get("survey") and said.startswith("It hung"):  # later runs are known to have steps
+                hints.append(UNUSED_OPTIMIZER)
             raise ChildDied("\n".join([str(error), *hints])) from error
 
     def take_first_steps(
