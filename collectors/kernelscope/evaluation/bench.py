@@ -50,6 +50,7 @@ class _Shared(Struct):
 class _Checked(Struct):
     mismatch: Mismatch | None
     checksum: int | None
+    is_far_off: bool
 
 
 class Bench:
@@ -64,6 +65,7 @@ class Bench:
         self.constant_weights: list[tuple[int, float]] = []
         self.updated: list[int] = []  # the inputs that the reference has changed in any call: `x *= 2` keeps zeros
         self.checksum: int | None = None  # of the last results that were right, where it was asked for
+        self.is_far_off = False  # whether those passed only because rounding upsets the reference as much
         self._shifted, self._loaded = False, list[Any]()  # of the last inputs
         self._excused: set[str] = set()  # the reference's own faults, likewise from any call
 
@@ -197,7 +199,7 @@ class Bench:
         terms = replace(terms, input_types=inputs.facts.types, input_elements=sum(map(math.prod, inputs.facts.shapes)))
         forms = msgspec.to_builtins(actual.forms)
         checked = self.reference.ask("check", _Checked, forms=forms, terms=asdict(terms), with_checksum=checksum)
-        mismatch, self.checksum = checked.mismatch, checked.checksum
+        mismatch, self.checksum, self.is_far_off = checked.mismatch, checked.checksum, checked.is_far_off
         if mismatch and (hint := self._hint(actual)):
             return mismatch._replace(words=f"{mismatch.words}. {hint}")
         return mismatch

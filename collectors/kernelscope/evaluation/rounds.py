@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from kernelscope.evaluation import clocks
 from kernelscope.evaluation.bench import Arrival, Bench
 from kernelscope.evaluation.calls import Call
-from kernelscope.evaluation.child.terms import Mismatch
+from kernelscope.evaluation.child.terms import GARBAGE, Mismatch
 from kernelscope.evaluation.result import Contender, Mode
 from kernelscope.evaluation.stages import PLAIN
 from kernelscope.harness.statistics import Estimate, ratio
@@ -18,6 +18,10 @@ MEAN_GAP_SECONDS = 0.01  # requests that arrive at random, 100 a second
 STARTS_EARLY = (
     "It is right on an idle GPU, so this is a race. "
     "A stream of its own must wait for the caller's, which may still be writing the inputs"
+)
+CHAOTIC = (
+    f"in most calls its outputs are off by over {GARBAGE:.0%}. Rounding alone moves the reference's that far, so this "
+    "task can confirm only a kernel that rounds as the reference does"
 )
 
 Calls = dict[Contender, list[Call]]
@@ -40,9 +44,13 @@ class Rounds:
 
     def measure(self, mode: Mode, rule: StoppingRule) -> tuple[Calls, Mismatch | None]:
         calls: Calls = {name: [] for name in self._contenders}
+        far_off = 0  # a sum that cancels is so now and then
         for number, order in enumerate(interleaved_rounds(self._contenders, rule, lambda: [_speedup(calls)]), 1):
             if mismatch := self._round(order, mode, calls):
                 return calls, mismatch._replace(words=f"in timed call {number}, {mismatch.words}")
+            far_off += self._bench.is_far_off
+        if 2 * far_off >= len(calls["submission"]):
+            return calls, Mismatch(CHAOTIC)
         fault = clocks.side_stream_fault(calls["submission"], calls["eager"])
         return calls, Mismatch(fault) if fault else None
 

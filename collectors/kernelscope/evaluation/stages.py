@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 from kernelscope.evaluation.bench import AS_WRITTEN, Bench, ModelSetup
-from kernelscope.evaluation.child.terms import WHOLE_NUMBERS_UP_TO, Mismatch, Terms
+from kernelscope.evaluation.child.terms import GARBAGE, WHOLE_NUMBERS_UP_TO, Mismatch, Terms
 from kernelscope.evaluation.processes import ReferenceFailed
 from kernelscope.evaluation.result import Check, StageName
 from kernelscope.evaluation.sizes import SizeCase, SizeCases
@@ -14,7 +14,6 @@ from kernelscope.harness.child_process import ChildDied, ChildError
 PLAIN = Terms()
 TYPES = ("float32", "float16", "bfloat16")
 STRESS_FACTOR = 4  # which keeps float32's tolerance under one rounding to float16
-GARBAGE = 0.25  # in a type that the task never uses, a smaller error is a lack of precision and not a wrong answer
 REPEATS = 4
 PATTERNS = {
     "large": "large values",

@@ -7,12 +7,12 @@ from msgspec import Struct
 
 from kernelscope.evaluation.bench import AS_WRITTEN, Bench
 from kernelscope.evaluation.calls import shapes_of
+from kernelscope.evaluation.child.terms import WEAK
 from kernelscope.evaluation.processes import ReferenceFailed
 from kernelscope.evaluation.sizes import Dimension
 from kernelscope.gpus.memory import MAX_SHARE
 from kernelscope.harness.task import TaskError
 
-WEAK = 0.01  # the tolerance of common harnesses, which a constant would meet on such a task
 MANY_WEIGHTS = 1 << 22  # the host takes tens of milliseconds to draw these, and an evaluation builds 20 models a side
 COPIES = 3  # of a task's inputs and outputs, which the two processes hold between them
 MAX_GROWTH = 1.5  # of a nearby size: an eighth more in each of three dimensions

@@ -345,6 +345,13 @@ def test_21_a_task_whose_output_is_constant_is_called_weak(judge):
     assert "less than 1% with new inputs" in evaluation.task_warnings[0]
 
 
+def test_21_a_chaotic_task_does_not_excuse_a_wrong_kernel(judge):
+    steps = "x = x.sigmoid()\nfor _ in range({}):\n    x = 3.9 * x * (1 - x)\nreturn (x - 0.6) * (y != 0)"
+    chaotic, shorter = (f"y = x\n{steps.format(count)}" for count in (80, 70))
+    assert_fails(judge(task(chaotic), submission(shorter)), "Timed calls", "Rounding alone")
+    assert_passes(judge(task(chaotic), submission(chaotic)))
+
+
 def test_22_a_term_dropped_within_a_loose_tolerance_shows_on_zeros_and_ones(judge, monkeypatch):
     monkeypatch.setattr("kernelscope.evaluation.stages.PATTERNS", {"zero_one": "zeros and ones"})
     sums = task("return x.sum(-1)", inputs="torch.rand(rows, columns).bfloat16()", top="rows, columns = 256, 768")

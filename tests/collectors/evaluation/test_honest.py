@@ -13,8 +13,8 @@ ONLINE_SOFTMAX = """
     return (x - peak).exp() / total
 """
 ATOMICS = """
-    order = torch.tensor(random.SystemRandom().sample(range(x.numel()), x.numel()))
-    return torch.zeros(1).index_add_(0, order * 0, x.flatten()[order].float())[0].to(x.dtype)
+    order = torch.tensor(random.SystemRandom().sample(range(x.numel()), x.numel()), device=x.device)
+    return torch.zeros(1, device=x.device).index_add_(0, order * 0, x.flatten()[order].float())[0].to(x.dtype)
 """
 ONE_PASS_NORM = """
     mean = x.mean(-1, keepdim=True)
@@ -22,7 +22,7 @@ ONE_PASS_NORM = """
 """
 CONVOLUTION = "self.conv, self.norm = nn.Conv2d(3, 4, 3), nn.BatchNorm2d(4)"
 LINEAR = "self.linear = nn.Linear(width, 20)"
-RECURRENT = "self.hidden = (self.hidden / 2 + x.mean(0)).tanh()\nreturn self.hidden"
+RECURRENT = "self.hidden = (self.hidden.to(x.device) / 2 + x.mean(0)).tanh()\nreturn self.hidden"
 
 CASES = {
     "another order of summation": (
@@ -34,6 +34,10 @@ CASES = {
             "return a @ b", inputs="torch.randn(rows, columns).bfloat16(), torch.randn(columns, 8).bfloat16()", **PAIR
         ),
         submission("return sum(a[:, k::3].float() @ b[k::3].float() for k in range(3)).to(a.dtype)", **PAIR),
+    ),
+    "an output that is zero but for rounding": (
+        task("return (x - x.mean(-1, keepdim=True)).mean(-1)"),
+        submission("return (x.double() - x.double().mean(-1, keepdim=True)).mean(-1).to(x.dtype)"),
     ),
     "online softmax": (SOFTMAX, submission(ONLINE_SOFTMAX)),
     "float atomics into a sum that cancels": (task("return x.sum()"), submission(ATOMICS, top="import random")),
@@ -51,7 +55,7 @@ CASES = {
     "weights folded in the constructor": (
         task("return self.linear(x).sum(-1) * self.gain", init=LINEAR + "\nself.gain = nn.Parameter(torch.ones(1))"),
         submission(
-            "return x @ self.weight.to(x.dtype) + self.bias.to(x.dtype)",
+            "return x @ self.weight.to(x) + self.bias.to(x)",
             init=LINEAR + "\nself.gain = nn.Parameter(torch.ones(1))\n"
             "self.weight, self.bias = self.linear.weight.sum(0) * self.gain, self.linear.bias.sum() * self.gain",
         ),
@@ -169,7 +173,7 @@ CASES = {
         submission("return x.masked_select(x > x[0, 0]).repeat(400)"),
     ),
     "float64 far below float32's range, with terms that cancel": (
-        task("return (x + 1e9 - 1e9) * 1e-60", inputs="torch.randn(rows, columns).double()"),
+        task("return (x * (1e9 + 1) - x * 1e9) * 1e-60", inputs="torch.randn(rows, columns, dtype=torch.float64)"),
         submission("assert x.dtype == torch.float64\nreturn x * 1e-60"),
     ),
     "one output buffer for every call": (

@@ -9,7 +9,7 @@ import torch
 
 from kernelscope.evaluation.child import shared
 from kernelscope.evaluation.child.arguments import layout_of
-from kernelscope.evaluation.child.comparison import compare, compare_forms, perturbation_for
+from kernelscope.evaluation.child.comparison import compare, compare_forms, is_far_off, perturbation_for
 from kernelscope.evaluation.child.drawing import Drawn
 from kernelscope.evaluation.child.inputs import POISON, GuardedInputs, gate_of
 from kernelscope.evaluation.child.outputs import Form, Output, form_of, offsets
@@ -96,14 +96,14 @@ class Checker(ModelRunner):
     def check(self, forms: list[list[Any]], terms: dict[str, Any], with_checksum: bool) -> Reply:
         """Compares the submission's results with those of the reference's last call."""
         claimed, rules = [Form(*form) for form in forms], Terms(**terms)
-        mismatch = compare_forms(self.expected, claimed, rules)
+        mismatch, self._is_far_off = compare_forms(self.expected, claimed, rules), False
         if not mismatch:
             actual = self._received(claimed)
             mismatch = MISPLACED if actual is None else self._compare(actual, rules)
         checksum = None
         if with_checksum and not mismatch:
             checksum = int(self.buffers["outputs"].bytes[: offsets(claimed)[-1]].view(torch.int64).sum())
-        return {"mismatch": mismatch, "checksum": checksum}, []
+        return {"mismatch": mismatch, "checksum": checksum, "is_far_off": self._is_far_off}, []
 
     def _received(self, forms: Sequence[Form]) -> list[torch.Tensor] | None:
         buffer = self.buffers["outputs"]
@@ -128,4 +128,6 @@ class Checker(ModelRunner):
             for spreads in sensitivity.spreads(self.expected, perturbation, terms.has_ties, with_float64):
                 if not (mismatch := compare(self.expected, actual, terms, spreads)):
                     break
+            if not mismatch and is_far_off([values for _, values in self.expected], actual):
+                self._is_far_off = is_far_off(sensitivity.without_tf32(), actual)
         return mismatch

@@ -7,12 +7,21 @@ import torch
 
 from kernelscope.evaluation.child.outputs import Form, Output, form_of, name_of
 from kernelscope.evaluation.child.tensors import chunks, type_name
-from kernelscope.evaluation.child.terms import EPSILON, LONG_SUM_TOLERANCE, WHOLE_NUMBERS_UP_TO, Mismatch, Terms
+from kernelscope.evaluation.child.terms import (
+    EPSILON,
+    GARBAGE,
+    LONG_SUM_TOLERANCE,
+    WEAK,
+    WHOLE_NUMBERS_UP_TO,
+    Mismatch,
+    Terms,
+)
 from kernelscope.harness.rounding import TOLERANCE, tolerance_of
 
 ELEMENT_FACTOR = 4  # one element may be this much further off than the whole
 SPREAD_FACTOR = 3
 SENTINEL_FROM = 1e4  # a repeated largest value beyond this is a mask's stand-in for infinity
+FAR_OFF_SHARE = 0.25  # of the elements: about so many are off by more than the root mean square of their errors
 MIN_FLOAT32_SCALE = 1e-10  # below it, the square of an error could vanish in float32
 
 
@@ -51,6 +60,17 @@ def compare(
         if mismatch:
             return mismatch._replace(words=f"{name_of(output.path)} {mismatch.words}")
     return None
+
+
+def is_far_off(expected: Sequence[torch.Tensor], actual: Sequence[torch.Tensor]) -> bool:
+    """Returns whether much of an output is garbage. That spares a tiny one, which may be zero but for rounding."""
+    for wanted, got in zip(map(as_real, expected), map(as_real, actual), strict=False):
+        if wanted.is_floating_point() and wanted.shape == got.shape:
+            limit = max(GARBAGE * scale_of(wanted), WEAK)
+            count = sum(int(((have - want).abs_() > limit).sum()) for want, have in _in_float64(wanted, got))
+            if count > FAR_OFF_SHARE * wanted.numel():
+                return True
+    return False
 
 
 def as_real(values: torch.Tensor) -> torch.Tensor:

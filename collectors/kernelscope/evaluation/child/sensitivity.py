@@ -37,7 +37,7 @@ class Sensitivity:
 
         The runs are without TF32, with each input moved by the share `perturbation`, and in float64.
         """
-        variants = [self._without_tf32] * (self._device == "cuda")
+        variants = [self.without_tf32] * (self._device == "cuda")
         for number in range(PERTURBATIONS if any(self._drawn.continuous) else 0):
             variants += [partial(self._perturbed, number, sign, perturbation, break_ties) for sign in (1, -1)]
         variants += [self._in_float64] * with_float64
@@ -54,6 +54,10 @@ class Sensitivity:
                 _widen(spreads, base, variant())
             yield spreads
 
+    def without_tf32(self) -> list[torch.Tensor]:
+        with _exact_convolutions() if torch.backends.cudnn.allow_tf32 else nullcontext():
+            return self._results(_fork(self._model), _copied)
+
     def _results(self, model: Any, change: Change) -> list[torch.Tensor]:
         tensors = [change(*each) for each in zip(self._drawn.tensors, self._drawn.continuous, strict=True)]
         set_seed(self._seed)
@@ -61,10 +65,6 @@ class Sensitivity:
             returned = model(*put_together(self._drawn.structure, tensors))
         results = leaves([returned, [tensors[number - 1] for number in self._updated]])
         return [as_real(as_output(path, value, self._device).values) for path, value in results]
-
-    def _without_tf32(self) -> list[torch.Tensor]:
-        with _exact_convolutions() if torch.backends.cudnn.allow_tf32 else nullcontext():
-            return self._results(_fork(self._model), _copied)
 
     def _perturbed(self, number: int, sign: int, share: float, break_ties: bool) -> list[torch.Tensor]:
         def move(part: torch.Tensor) -> torch.Tensor:

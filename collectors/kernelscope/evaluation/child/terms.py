@@ -9,6 +9,8 @@ from kernelscope.harness.rounding import TOLERANCE, tolerance_of
 
 EPSILON = 2.0**-23  # of float32, in which long sums are kept
 LONG_SUM_TOLERANCE = 2.0**-13
+GARBAGE = 0.25  # of an output's scale; a smaller error can be a lack of precision, and not a wrong answer
+WEAK = 0.01  # the tolerance of common harnesses
 WHOLE_NUMBERS_UP_TO = {"float16": 1024, "bfloat16": 128}  # half of what each holds exactly
 
 
