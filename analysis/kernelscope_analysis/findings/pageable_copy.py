@@ -10,7 +10,7 @@ from kernelscope_analysis.profile import Direction
 from kernelscope_analysis.replay.edit import Edit
 
 UPLOAD = """\
-loader = DataLoader(dataset, batch_size, pin_memory=True)  # or pin a buffer once, and refill it
+loader = DataLoader(dataset, batch_size, num_workers=4, pin_memory=True)  # or pin a buffer once, and refill it
 for batch in loader:
     batch = batch.to("cuda", non_blocking=True)"""
 

@@ -28,7 +28,8 @@ def next_fix(
         if len(earlier) != 1 or fix.name in kept:
             return not earlier
         # One more chance once the step has changed, if its bottleneck has moved here or the gain was lost in noise.
-        has_changed, finding = earlier[0].state == "measured" and set(earlier[0].on_top_of) != kept, predictions[fix]
+        has_changed = earlier[0].state in ("measured", "not_applicable") and set(earlier[0].on_top_of) != kept
+        finding = predictions[fix]
         return has_changed and max(finding.speedup if finding else 0, earlier[0].measured_speedup or 0) >= MIN_GAIN
 
     promises = {fix: _promise(fix, predictions[fix], report, past_gains) for fix in fixes if is_open(fix)}

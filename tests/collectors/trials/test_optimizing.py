@@ -118,9 +118,11 @@ def test_compiling_waits_for_the_quick_fixes_that_promise_a_gain():
     assert next_fix(fixes, [], report(unfused_elementwise=2, memory_layout=1.01), {}).name == "torch_compile"
 
 
-def test_a_reverted_fix_gets_one_more_chance_when_the_bottleneck_moves():
+@pytest.mark.parametrize("state", ["measured", "not_applicable"])
+def test_a_reverted_fix_gets_one_more_chance_when_the_bottleneck_moves(state):
     fixes, host_bound = [FIXES["cuda_graphs"], FIXES["tf32"]], report(launch_overhead=2)
     attempts = [tried("cuda_graphs"), tried("tf32", kept=True)]
+    attempts[0].state = state
 
     assert next_fix(fixes, attempts, host_bound, {}).name == "cuda_graphs"
     assert next_fix(fixes, attempts, report(), {}) is None

@@ -100,7 +100,8 @@ class FixedScript(StepFinder):
             return
         self._loaders.add(loader)
         if site is None or site not in self._loader_keywords:
-            self._loader_keywords[site] = self._keywords("for_loader", loader, site)
+            context = fixes.Context("cpu", (*self.names, *self.surveyed))
+            self._loader_keywords[site] = self._keywords("for_loader", loader, site, context)
         vars(loader).update(self._loader_keywords[site])  # its `__setattr__` refuses some of them
         if loader.num_workers and loader.prefetch_factor is None:
             loader.prefetch_factor = 2  # the constructor's default
@@ -123,8 +124,9 @@ class FixedScript(StepFinder):
                     state["step"] = state["step"].to(weight.device)
         return step()
 
-    def _keywords(self, function: str, part: Any, site: CallSite | None) -> dict[str, Any]:
-        if keywords := {name: value for each in self._changes(function, part) for name, value in each.items()}:
+    def _keywords(self, function: str, part: Any, site: CallSite | None, *more: Any) -> dict[str, Any]:
+        changes = self._changes(function, part, *more)
+        if keywords := {name: value for each in changes for name, value in each.items()}:
             self.patch.add_keywords(part, site, keywords)
         return keywords
 
