@@ -4,6 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kernelscope_analysis.evidence import Evidence, cached
+from kernelscope_analysis.metrics.host_activity import loader_time
 from kernelscope_analysis.metrics.intervals import Intervals
 from kernelscope_analysis.operators.cost import MATRIX_KINDS
 from kernelscope_analysis.profile import ABSENT, Direction, Ints
@@ -26,6 +27,7 @@ def _phase_of_rows(evidence: Evidence) -> NDArray[np.int8]:
     last_backward[step[sites.in_backward]] = np.flatnonzero(sites.in_backward)
     # What follows a step's last backward pass, such as clipping the gradients, is not forward work. Nor is input.
     has_operator = (sites.node != ABSENT) | ((sites.operator_node != ABSENT) & (sites.tokens == ABSENT))
+    has_operator &= loader_time(timeline).within(timeline.issued_ns, timeline.issued_ns + 1) == 0
     # A module's call always is, since a step may end between the forward and backward passes.
     is_forward = has_operator & ((np.arange(len(timeline)) < last_backward[step]) | (sites.module != ABSENT))
     if timeline.profile.framework:  # only scopes tell its phases, and XLA mixes the update into the backward pass

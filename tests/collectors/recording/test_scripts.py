@@ -113,6 +113,21 @@ while True:
     }
 
 
+def test_what_a_loader_computes_is_not_part_of_the_forward_pass():
+    source = """
+import torch
+model, weights = torch.nn.Linear(8, 8), torch.ones(8, 8)
+optimizer = torch.optim.SGD(model.parameters())
+for batch in torch.utils.data.DataLoader(range(10**6), collate_fn=lambda _: weights @ weights @ weights):
+    model(batch).backward(batch)
+    optimizer.step()
+"""
+    report, _ = record(source)
+
+    launches = {phase["label"]: phase["launches"] for phase in report["phases"]}
+    assert (launches["Forward"], launches["Other"]) == (1, 2)
+
+
 def test_a_script_that_has_an_optimizer_but_evaluates_without_end_is_recorded_by_its_calls():
     source = """
 import torch
