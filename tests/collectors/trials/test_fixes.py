@@ -95,11 +95,11 @@ def test_a_copy_of_a_model_shares_what_was_pinned_even_if_it_also_uploads_new_te
 def test_a_loader_is_pinned_only_if_it_has_or_gets_workers():
     import torch
 
-    from kernelscope.trials.fixes import Context, NotApplicable, pinned_memory
+    from kernelscope.trials.fixes import NotApplicable, pinned_memory
 
     def pin(workers, *others):
         loader = torch.utils.data.DataLoader([0], num_workers=workers)
-        return pinned_memory.for_loader(loader, Context("cpu", (*others, "pinned_memory")))
+        return pinned_memory.for_loader(loader, (*others, "pinned_memory"))
 
     assert pin(1) == pin(0, "loader_workers") == {"pin_memory": True}
     with pytest.raises(NotApplicable, match="no workers"):

@@ -212,7 +212,7 @@ def test_the_workers_of_a_loader_without_a_name_are_known():
 
 @pytest.mark.parametrize("when", ["True", "index == 5"], ids=["always", "in one step"])
 def test_a_fix_that_changes_the_data_is_wrong(when):
-    source = INFERENCE.format(steps=99, item=f"1 + 9 * bool(torch.utils.data.get_worker_info() and {when})")
+    source = INFERENCE.format(steps=99, item=f"1 + bool(torch.utils.data.get_worker_info() and {when})")
     result = try_(source, "--only=loader_workers")
 
     assert (result.exit_code, "Wrong results" in result.stdout) == (1, True)

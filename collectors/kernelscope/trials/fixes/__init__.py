@@ -2,7 +2,7 @@
 
     for_model(model, context)   lines of Python, which name the model `model`
     for_optimizer(optimizer)    keyword arguments for its constructor
-    for_loader(loader, context) likewise
+    for_loader(loader, fixes)   likewise, given the names of all that are applied together
     for_task(step, inputs)      lines for a task's `step`, in place of the three above
     confirm(models)             called after the first steps, by a fix that knows only then whether it applied
 

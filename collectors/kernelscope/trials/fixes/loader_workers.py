@@ -5,12 +5,12 @@ from typing import Any
 
 from torch.utils.data import DataLoader, IterableDataset
 
-from kernelscope.trials.fixes import Context, NotApplicable
+from kernelscope.trials.fixes import NotApplicable
 
 MAX_WORKERS = 8  # each holds a copy of the dataset's objects
 
 
-def for_loader(loader: DataLoader, context: Context) -> dict[str, Any]:
+def for_loader(loader: DataLoader, fixes: tuple[str, ...]) -> dict[str, Any]:
     if isinstance(loader.dataset, IterableDataset):
         raise NotApplicable("Each worker would repeat an iterable dataset's items, unless the dataset shares them out.")
     cores = len(os.sched_getaffinity(0))

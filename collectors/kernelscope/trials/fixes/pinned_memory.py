@@ -4,7 +4,7 @@ from typing import Any
 
 import torch
 
-from kernelscope.trials.fixes import Context, NotApplicable, helper
+from kernelscope.trials.fixes import NotApplicable, helper
 from kernelscope.trials.fixes.step import Step, tensors_in
 
 MIN_BYTES = 64 << 10  # the driver sends less than this along with the command
@@ -26,11 +26,11 @@ class Uploads(torch.overrides.TorchFunctionMode):
         return result
 
 
-def for_loader(loader: torch.utils.data.DataLoader, context: Context) -> dict[str, Any]:
+def for_loader(loader: torch.utils.data.DataLoader, fixes: tuple[str, ...]) -> dict[str, Any]:
     if loader.pin_memory:
         raise NotApplicable("The DataLoader pins its batches already.")
     # A loader with workers pins on one thread of its own. Without, each copy waits for a thread on every core.
-    if not (loader.num_workers or "loader_workers" in context.fixes):
+    if not (loader.num_workers or "loader_workers" in fixes):
         raise NotApplicable(
             "The DataLoader has no workers, so pinning would stall the loop whenever any core is busy. "
             "Optimize tries it on top of loader workers."
