@@ -3,6 +3,8 @@
 import re
 from functools import lru_cache
 
+from kernelscope_analysis.operators import is_pointwise
+
 # A stored replay holds positions in this table, so a new kind goes last.
 KINDS = {
     "matmul": "Matrix multiply",
@@ -90,7 +92,7 @@ def kernel_kind(kernel: str, operator: str = "") -> str:
     kind = _match(name)
     if kind == "matmul" and _match(operator.lower()) == "convolution":
         return "convolution"
-    return kind or _match(operator.lower()) or "other"
+    return kind or _match(operator.lower()) or ("elementwise" if is_pointwise(operator or kernel) else "other")
 
 
 def _match(text: str, among: tuple[str, ...] = tuple(KINDS)) -> str | None:

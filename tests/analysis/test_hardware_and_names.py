@@ -136,6 +136,11 @@ def test_names_and_kinds(name, short, kind):
     assert (short_name(name), kernel_kind(name)) == (short, kind)
 
 
+@pytest.mark.parametrize("operator", ["aten::add_", "aten::div", "aten::sqrt", "aten::threshold_backward"])
+def test_a_pointwise_operator_on_the_cpu_is_elementwise(operator):
+    assert kernel_kind(operator) == kernel_kind(operator, operator) == "elementwise"
+
+
 def test_long_names_that_differ_only_at_the_end_stay_apart():
     stem = "ampere_bf16_s16816gemm_bf16_64x64_sliced1x2_ldg8_f2f_stages_64x"
     assert short_name(f"{stem}5_tn").endswith("64x5_tn")

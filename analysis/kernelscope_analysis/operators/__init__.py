@@ -26,6 +26,10 @@ def is_streaming(operator: str) -> bool:
     return operator.removeprefix("aten::") in streaming.MODELS
 
 
+def is_pointwise(operator: str) -> bool:
+    return operator.startswith("aten::") and operator.removeprefix("aten::").rstrip("_") in streaming.POINTWISE
+
+
 def cost_of(
     operator: str,
     inputs: Inputs,

@@ -102,6 +102,7 @@ leaky_relu_backward hardtanh_backward hardswish_backward hardsigmoid_backward so
 _REDUCTIONS = "sum mean amax amin max min argmax argmin prod var std var_mean any all logsumexp"
 _BATCH_NORMS = ("native_batch_norm", "cudnn_batch_norm", "miopen_batch_norm")
 _NORMS = ("native_layer_norm", "native_group_norm", "_fused_rms_norm")
+POINTWISE = frozenset(f"{_UNARY} {_BROADCAST} {_COMPARISONS} {_GRADIENTS}".split())
 
 MODELS: dict[str, Model] = {
     **{name + suffix: unary for name in _UNARY.split() for suffix in ("", "_")},
