@@ -129,6 +129,7 @@ def test_a_slow_loader_is_found():
     report = analyze(recorder.path).report
     assert [finding.cause for finding in report.findings] == ["input_stall"]
     assert report.step.real_ms >= 30
+    assert report.environment["CPU cores"] == str(len(os.sched_getaffinity(0)))
 
 
 @pytest.mark.parametrize("steps", [1, 4, 12])
