@@ -171,13 +171,9 @@ class VariantPool:
     def profile(self, fixes: Fixes, name: str) -> Profiled:
         bundle = (self._bundles or self._scratch) / f"{name}.zip"
         try:
-            process = self.running(fixes)
-            with self._timing_lock.exclusive(process):
-                is_slowed, blobs = process.fetch("profile", bool, traced=TRACED_STEPS)
-            if is_slowed:
-                self.end(fixes)
+            recording = self._record(fixes)
             bundle.parent.mkdir(parents=True, exist_ok=True)
-            bundle.write_bytes(b"".join(blobs))
+            bundle.write_bytes(recording)
             report, self.scenarios[fixes] = report_and_scenarios([bundle], self._reading_limits)
             return Profiled(report, bundle.name if self._bundles else None)
         except (ChildError, ChildDied, DoesNotApply, InputError) as error:
@@ -194,6 +190,14 @@ class VariantPool:
         if not given.isolated:
             self.notes.append(f"The model ran without a sandbox{f', since {obstacle}' if obstacle else ''}.")
         return given
+
+    def _record(self, fixes: Fixes) -> bytes:
+        process = self.running(fixes)
+        with self._timing_lock.exclusive(process):
+            is_slowed, blobs = process.fetch("profile", bool, traced=TRACED_STEPS)
+        if is_slowed:
+            self.end(fixes)
+        return b"".join(blobs)
 
     def _time(self, rounds: timing.Rounds, contenders: Sequence[Fixes]) -> timing.StepTimes:
         processes = {fixes: self.running(fixes) for fixes in (rounds.over, *contenders)}

@@ -1,5 +1,9 @@
 """Times a script's variants on the same steps, since what a step costs can depend on its batch and grow over a run."""
 
+import math
+import sys
+from dataclasses import replace
+
 from msgspec import Struct
 
 from kernelscope.harness.timing import StoppingRule
@@ -7,7 +11,7 @@ from kernelscope.trials.processes import VariantProcess
 from kernelscope.trials.timing import Fixes, Processes, Rounds, steps_in, take_turn
 
 TURN_MS = 30  # a script's steps differ more than a task's, since each has its own batch
-MIN_SHORT_ROUNDS = 10
+FEWEST_ROUNDS = 10  # for a script that is too short for more
 STEPS_PER_REQUEST = 6  # as many as the check takes, so that the timeout holds however far a variant is behind
 
 
@@ -18,37 +22,49 @@ class Position(Struct):
 
 
 class ScriptRounds(Rounds):
-    """If the script ends during the rounds, they can go on in new processes, as those of a short script."""
+    """If the script ends during the rounds, they can go on in new processes, with turns that fit its length."""
 
-    is_short = False  # the script has few steps, so the rounds are few and short
+    length = sys.maxsize  # the steps that the script is known to have, once it has ended
+    passed = 0  # the last step that is known to have been taken
     reached = 0  # the step with which the latest round ends
 
     @property
     def has_enough(self) -> bool:
-        return len(self.samples) >= MIN_SHORT_ROUNDS
+        return len(self.samples) >= FEWEST_ROUNDS
+
+    @property
+    def has_short_turns(self) -> bool:
+        return self._most_steps < steps_in(TURN_MS, min(map(self.times.step_ms, self.samples[0])))
 
     def _rule(self) -> StoppingRule:
-        missing = MIN_SHORT_ROUNDS - len(self.samples)
-        return StoppingRule(min_rounds=missing, max_rounds=missing, seconds=0) if self.is_short else super()._rule()
+        rule, fitting = super()._rule(), (self.length - self.reached) // (self._warm_up + self._steps)
+        rounds = max(min(fitting, rule.max_rounds), FEWEST_ROUNDS - len(self.samples))
+        return replace(rule, min_rounds=min(rule.min_rounds, rounds), max_rounds=rounds)
 
     def _calibrate(self, processes: Processes) -> None:
         positions = {fixes: each.ask("position", Position) for fixes, each in processes.items()}
+        self.passed = max(each.steps for each in positions.values())
         self.reached = max(each.steps + each.prefetched for each in positions.values())
         for fixes, process in processes.items():
             catch_up(process, self.reached - positions[fixes].prefetched)
         self._bursts = {fixes: each.workers or 1 for fixes, each in positions.items()}
-        self._steps = max(self._bursts.values())
-        if not self.is_short:
-            self._steps *= steps_in(TURN_MS, self._steps * min(self._round(processes).values()))
+        burst = max(self._bursts.values())
+        self._warm_up, self._steps = 1, burst
+        self._most_steps = max((self.length - self.reached) // (2 * FEWEST_ROUNDS), 1)
+        if self._most_steps > 1:
+            self._warm_up = min(steps_in(TURN_MS, min(self._round(processes).values())), self._most_steps)
+            self._steps = burst * math.ceil(self._warm_up / burst)
 
     def _round(self, processes: Processes) -> dict[Fixes, float]:
         """A variant with fewer workers than another leaves out the last steps, which are only part of a burst."""
-        after = self.reached + 1  # an untimed step fills the GPU's queue, and warms the caches
+        after = self.reached + self._warm_up  # untimed steps fill the GPU's queue, and warm the caches
         self.reached = after + self._steps
-        return {
+        turns = {
             fixes: take_turn(process, after=after, until=self.reached - self._steps % self._bursts[fixes])
             for fixes, process in processes.items()
         }
+        self.passed = self.reached
+        return turns
 
 
 def catch_up(process: VariantProcess, step: int) -> None:

@@ -41,6 +41,7 @@ TOO_SHORT = (
     f"It ended before it had taken the {MIN_STEPS} steps that a trial needs, or more with a loader's workers. Give it "
     f"more: a trial stops it anyway. {UNUSED_OPTIMIZER}"
 )
+ROUGH_TIMING = "The script has too few steps for full turns, so its speedups may be off by more than their intervals."
 _HINTS = {
     r"name resolution|Name or service|Network is unreachable|Connection refused|(?i:offline)|couldn't connect to": (
         "A trial has no network, so that it cannot reach your experiment tracker. Run the script once to download "
@@ -111,7 +112,8 @@ class ScriptPool(VariantPool):
 
     def __init__(self, script: Script, timing_lock: TimingLock | None = None, **options: Unpack[TrialOptions]):
         self.script, self._is_surveyed = script, False
-        self._is_short = self._ends_badly = False
+        self._length: int | None = None  # the steps that the script is known to have, once it has ended
+        self._ends_badly = False
         given = options.get("sandbox", True)
         is_isolated = given.isolated if isinstance(given, Sandbox) else given
         if obstacle := why_unavailable() if is_isolated else "the sandbox is turned off":
@@ -156,31 +158,35 @@ class ScriptPool(VariantPool):
         rounds, timed, fruitless = ScriptRounds(over), list(dict.fromkeys([over, *contenders])), 0
         self._restart_those_far_ahead(timed)
         while True:
-            done, rounds.is_short = len(rounds.samples), self._is_short
+            done, rounds.length = len(rounds.samples), self._length or rounds.length
             try:
                 times = self._time(rounds, contenders)
             except ChildDied as error:
                 fruitless = fruitless + 1 if len(rounds.samples) == done else 0
                 if fruitless > 1 or not (isinstance(error, ScriptEnded) or self._original_fails_by(rounds.reached)):
                     raise
-                self._is_short = True
+                self._length = max(self._length or 0, rounds.passed)
                 for fixes in timed:  # the others are about to end too
                     self.end(fixes)
                 if rounds.has_enough:
-                    return rounds.times
+                    break
                 self.prepare(*timed)
             else:
                 for fixes in timed:
                     cast(ScriptProcess, self._running[fixes]).step_ms = times.step_ms(fixes)
-                return times
+                break
+        if rounds.has_short_turns and ROUGH_TIMING not in self.notes:
+            self.notes.append(ROUGH_TIMING)
+        return rounds.times
 
     def _restart_those_far_ahead(self, timed: Sequence[Fixes]) -> None:
-        """Starts a variant anew where that is quicker than for the others to catch up with it."""
+        """Starts a variant anew if it is past half of the script, or if that is quicker than for others to catch up."""
         processes = {fixes: cast(ScriptProcess, self.running(fixes)) for fixes in timed}
         steps = {fixes: each.ask("position", Position).steps for fixes, each in processes.items()}
         step_seconds = max(each.step_ms for each in processes.values()) / 1000
         for fixes, process in processes.items():
-            if (steps[fixes] - min(steps.values())) * step_seconds > process.warm_up_seconds:
+            is_late = self._length and steps[fixes] > max(self._length / 2, MIN_STEPS)
+            if is_late or (steps[fixes] - min(steps.values())) * step_seconds > process.warm_up_seconds:
                 self.end(fixes)
                 self.prepare(fixes)
 
@@ -192,6 +198,11 @@ class ScriptPool(VariantPool):
                 catch_up(original, step)
             self._ends_badly = bool(original.process.poll())
         return self._ends_badly
+
+    def _record(self, fixes: Fixes) -> bytes:
+        with suppress(ScriptEnded):  # a timing may have left it too few steps
+            return super()._record(fixes)
+        return super()._record(fixes)
 
     def _make_sandbox(self, given: bool | Sandbox, python: str) -> Sandbox:
         if not isinstance(given, Sandbox):

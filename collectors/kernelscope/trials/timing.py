@@ -16,7 +16,8 @@ Fixes = tuple[str, ...]
 Processes = Mapping[Fixes, VariantProcess]
 
 TURN_MS = 10  # short steps are repeated for this long, so that the wait at the end counts for little
-COLD_START_UP_TO_MS = 100  # a shorter step feels the caches that another process has left, so it gets a warm-up call
+# Shorter steps feel for several steps the caches that another process has left, so they warm up for as long as a turn.
+COLD_START_UP_TO_MS = 100
 SECONDS = 1.0
 MIN_ROUNDS = 15
 
@@ -76,7 +77,8 @@ class Rounds:
         turns = {}
         for fixes, process in processes.items():
             ms = self._first_ms[fixes]
-            turns[fixes] = take_turn(process, steps=steps_in(TURN_MS, ms), warmup_calls=int(ms < COLD_START_UP_TO_MS))
+            steps = steps_in(TURN_MS, ms)
+            turns[fixes] = take_turn(process, steps=steps, warmup_calls=steps if ms < COLD_START_UP_TO_MS else 0)
         return turns
 
 

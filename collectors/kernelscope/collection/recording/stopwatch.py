@@ -1,6 +1,5 @@
 """The step time with no profiler. It waits for the GPU before the first step and after the last, and never between."""
 
-import statistics
 import time
 from itertools import pairwise
 from typing import Any
@@ -32,9 +31,9 @@ class Stopwatch:
         self._marks.clear()
         self.lap()
 
-    def mean_lap_ms(self) -> float:
+    def total_ms(self) -> float:
         self._device.synchronize()
-        return statistics.fmean(self._laps_ms())
+        return sum(self._laps_ms())
 
     @property
     def seconds(self) -> float:

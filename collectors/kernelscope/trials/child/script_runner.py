@@ -187,12 +187,12 @@ class ScriptRunner(Service):
         """Measures the milliseconds per step. The GPU is not awaited before them, since the loop would not do so."""
         stopwatch = Stopwatch(self._device)
         yield from self._resume(after)
+        steps = until - self._script.steps
         stopwatch.restart()
-        while self._script.steps < until:
-            yield from self._steps(1)
-            stopwatch.lap()
+        yield from self._steps(steps)
+        stopwatch.lap()  # one for all, since a mark after each step would slow the short ones
         self._pause()
-        return stopwatch.mean_lap_ms(), []
+        return stopwatch.total_ms() / steps, []
 
     def profile(self, traced: int) -> Steps:
         messages.quiet.set()
