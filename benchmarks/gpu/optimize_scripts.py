@@ -20,7 +20,9 @@ from kernelscope.harness import watchdog
 from kernelscope.harness.sandbox import compiler_caches
 from kernelscope.harness.task import TaskError
 from kernelscope.harness.timing import TimingLock
-from kernelscope.trials.optimization import FixSearch
+from kernelscope.trials.measurement import why_not
+from kernelscope.trials.optimization import BASELINES, FixSearch
+from kernelscope.trials.result import Optimization
 from kernelscope.trials.scripts import Script, ScriptPool
 from kernelscope_analysis.formatting import duration
 
@@ -37,24 +39,42 @@ def copy(name, folder):
     return folder
 
 
-def search(name, options, timing_lock):
-    """Returns the result at the same precision, and with TF32 and BF16 allowed."""
-    folder, results = options.output / name, []
+def search(name, pool, options):
+    """Yields the result at the same precision, and with TF32 and BF16 allowed."""
 
     def tell(attempt):
         print(f"{attempt.seconds:4.0f} s", name, *attempt_cells(attempt), sep=" | ", file=sys.stderr, flush=True)
 
-    def keep(best):
-        results.append(best)
-        (folder / f"result{len(results)}.json").write_bytes(best.to_json())
-        figures = map(gain, (best.compile_speedup, best.compile_graphs_speedup, best.speedup))
-        print(f"{best.seconds:4.0f} s", name, duration(best.step_ms_before), *figures, best.fixes, file=sys.stderr)
+    fix_search = FixSearch(pool, options.budget, tell)
+    yield fix_search.run(allow_numerics=False, past_gains={})
+    yield fix_search.go_on(options.total_budget, allow_numerics=True, past_gains={})
 
+
+def time_again(name, pool, options):
+    """Yields the results of an earlier search, with new timings."""
+    results = [Optimization.from_json(path.read_bytes()) for path in sorted(options.again.glob(f"{name}/result?.json"))]
+    pool.running(())
+    baselines = [(fix.name,) for fix in BASELINES if not why_not(fix, pool)]
+    contenders = [*baselines, *(tuple(best.fixes) for best in results)]
+    pool.prepare(*contenders)
+    times = pool.time(*contenders)
+    plain = {fixes[0]: times.speedup(fixes).value for fixes in baselines}
+    for best in results:
+        best.compile_speedup, best.compile_graphs_speedup = (plain.get(fix.name) for fix in BASELINES)
+        best.speedup, *best.speedup_range = times.speedup(tuple(best.fixes))
+        best.step_ms_before, best.step_ms = times.step_ms(()), times.step_ms(tuple(best.fixes))
+        yield best
+
+
+def measure(name, options, timing_lock):
+    folder, results = options.output / name, []
     try:
         with ScriptPool(Script(command(name, options), copy(name, folder / "original")), timing_lock) as pool:
-            fix_search = FixSearch(pool, options.budget, tell)
-            keep(fix_search.run(allow_numerics=False, past_gains={}))
-            keep(fix_search.go_on(options.total_budget, allow_numerics=True, past_gains={}))
+            for best in (time_again if options.again else search)(name, pool, options):
+                results.append(best)
+                (folder / f"result{len(results)}.json").write_bytes(best.to_json())
+                figures = map(gain, (best.compile_speedup, best.compile_graphs_speedup, best.speedup))
+                print(name, duration(best.step_ms_before), *figures, best.fixes, file=sys.stderr)
             if (caches := pool._sandbox.folder / ".cache").exists():
                 shutil.move(caches, folder / ".cache")
     except TaskError as error:
@@ -82,12 +102,13 @@ def main():
     parser.add_argument("--budget", type=float, default=600, help="seconds for the search at the same precision")
     parser.add_argument("--total-budget", type=float, default=1000, help="seconds for both searches")
     parser.add_argument("--output", type=Path, help="a folder for each result and patched script")
+    parser.add_argument("--again", type=Path, help="an earlier --output, whose fixes are timed without a search")
     options, timing_lock = parser.parse_args(), TimingLock()
     names = options.scripts or NAMES
     watchdog.POLL_SECONDS *= 8 * len(names)  # else watching so many sandboxes would keep this process busy
     with tempfile.TemporaryDirectory() as scratch, ThreadPoolExecutor(len(names)) as threads:
         options.output = (options.output or Path(scratch)).resolve()
-        found = zip(names, threads.map(lambda name: search(name, options, timing_lock), names), strict=True)
+        found = zip(names, threads.map(lambda name: measure(name, options, timing_lock), names), strict=True)
         results = {name: pair for name, pair in found if len(pair) == 2}
         runs = {
             name: [start_patched(name, number, best, options) for number, best in enumerate([None, *pair])]
