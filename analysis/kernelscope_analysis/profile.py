@@ -7,10 +7,10 @@ Columns are NumPy integer arrays, and ABSENT marks what a format does not record
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from enum import IntEnum
-from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self
 
 import numpy as np
-from msgspec import Struct
+from msgspec import Meta, Struct
 from numpy.typing import ArrayLike, NDArray
 
 from kernelscope_analysis.platforms import Vendor
@@ -329,6 +329,13 @@ class Device(Struct, kw_only=True):
     health: Health | None = None
 
 
+class CpuUse(Struct, kw_only=True):
+    cores: Annotated[float, Meta(ge=1e-6, le=1e6)]  # that the process may use
+    loop_threads: Annotated[int, Meta(ge=1, le=10**6)]  # that compute a step
+    loop_utilization: Annotated[float, Meta(ge=0, le=1)]  # of the thread that runs the loop
+    worker_utilization: Annotated[float, Meta(ge=0, le=1e6)]  # of its worker processes together, in cores
+
+
 @dataclass
 class Profile:
     """A profile records what one process did. A run of several ranks is a list of profiles."""
@@ -355,6 +362,8 @@ class Profile:
     environment: dict[str, str] = field(default_factory=dict)  # such as "PyTorch": "2.11.0"; a label a line on a page
     step_ms: float | None = None  # without the profiler, where the recorder timed it
     host_ms: float | None = None  # likewise, the time to issue one step to an idle GPU
+    batch_wait_ms: float | None = None  # likewise, the mean wait for a batch from a DataLoader's workers
+    cpu: CpuUse | None = None  # likewise, during those steps
 
     @property
     def is_on_cpu(self) -> bool:

@@ -95,7 +95,7 @@ def _graph_arrays(prefix: str, graph: Graph) -> dict[str, Any]:
 
 
 def _read_graph(prefix: str, arrays: Mapping[str, Any]) -> Graph:
-    graph = Graph(**{name: arrays[f"{prefix}.{name}"][()] for name in _GRAPH_ARRAYS})
+    graph = Graph(**{name: arrays[key][()] for name in _GRAPH_ARRAYS if (key := f"{prefix}.{name}") in arrays})
     if prefix == "graph" and "job.ranks" in arrays:
         peers = [f"peer.{place}" for place in range(1, len(arrays["job.ranks"]))]
         graph.job = Job(

@@ -7,13 +7,13 @@ import numpy as np
 from msgspec import structs
 
 from kernelscope_analysis.assembly import slices
-from kernelscope_analysis.assembly.plan import MIN_FIX_SPEEDUP, make_plan
+from kernelscope_analysis.assembly.plan import make_plan
 from kernelscope_analysis.assembly.totals import KernelSum
 from kernelscope_analysis.counters import with_roofline
 from kernelscope_analysis.evidence import Evidence
 from kernelscope_analysis.findings import FINDINGS, OPTIONS, kernel_causes, translation
 from kernelscope_analysis.findings.engines.rules import SERVER_FINDINGS, SERVER_OPTIONS
-from kernelscope_analysis.findings.proposal import Proposal
+from kernelscope_analysis.findings.proposal import MIN_FIX_SPEEDUP, Proposal
 from kernelscope_analysis.names import stable_id
 from kernelscope_analysis.replay.edit import Edit
 from kernelscope_analysis.report import Finding, Hotspot, Plan, RuledOut

@@ -3,13 +3,12 @@
 from collections.abc import Mapping
 
 from kernelscope_analysis.assembly import slices
-from kernelscope_analysis.findings.proposal import Proposal
+from kernelscope_analysis.findings.proposal import MIN_FIX_SPEEDUP, Proposal
 from kernelscope_analysis.replay.edit import UNCHANGED, Edit
 from kernelscope_analysis.replay.model import RealStep
 from kernelscope_analysis.report import Finding, Hardware, Plan, PlannedFix
 
 MAX_FIXES = 5
-MIN_FIX_SPEEDUP = 1.05
 
 
 def make_plan(

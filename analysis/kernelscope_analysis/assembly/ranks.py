@@ -5,9 +5,9 @@ from collections import defaultdict
 import numpy as np
 
 from kernelscope_analysis.assembly import slices
-from kernelscope_analysis.assembly.plan import MIN_FIX_SPEEDUP
 from kernelscope_analysis.evidence import Evidence
 from kernelscope_analysis.findings.distributed import straggler
+from kernelscope_analysis.findings.proposal import MIN_FIX_SPEEDUP
 from kernelscope_analysis.formatting import duration, list_numbered, percent, plural
 from kernelscope_analysis.metrics.collectives import RankCollectives, World
 from kernelscope_analysis.metrics.communication import ProcessGroup

@@ -8,9 +8,9 @@ from kernelscope_analysis.assembly import remarks
 from kernelscope_analysis.assembly.decode_limit import decode_limit
 from kernelscope_analysis.assembly.details import DescribedStep
 from kernelscope_analysis.assembly.padding import describe_padding
-from kernelscope_analysis.assembly.plan import MIN_FIX_SPEEDUP
 from kernelscope_analysis.evidence import Evidence
 from kernelscope_analysis.findings.engines.remedy import remedy_for
+from kernelscope_analysis.findings.proposal import MIN_FIX_SPEEDUP
 from kernelscope_analysis.formatting import duration, figure, percent, plural, speedup
 from kernelscope_analysis.profile import Floats, Ints
 from kernelscope_analysis.report.serving import Percentiles, PrefillStalls, ServedStep, Serving, StepKind

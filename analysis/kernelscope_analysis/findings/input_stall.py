@@ -1,17 +1,20 @@
 """The GPU runs dry while the host fetches a batch."""
 
 import math
-import re
+from dataclasses import replace
 
 from kernelscope_analysis.evidence import Evidence
-from kernelscope_analysis.findings.proposal import Proposal
+from kernelscope_analysis.findings.loader_cores import LoaderCores
+from kernelscope_analysis.findings.proposal import MIN_FIX_SPEEDUP, Proposal
 from kernelscope_analysis.formatting import duration
+from kernelscope_analysis.metrics.host_activity import WORKERS_RANGE
 from kernelscope_analysis.metrics.nesting import where_text
 from kernelscope_analysis.profile import Profile
 from kernelscope_analysis.replay.edit import Edit
 
 HANDOVER_NS = 300_000  # taking a ready batch from a worker's queue
 HEADROOM = 1.5  # workers beyond those that just keep up
+LEFT_AT_WORST = 0.3  # of the time in the loader
 
 
 def find(evidence: Evidence) -> Proposal | None:
@@ -20,46 +23,60 @@ def find(evidence: Evidence) -> Proposal | None:
     if not loading_ms:
         return None
     left = min(HANDOVER_NS * graph.steps / graph.input_ns.sum(), 1)
-    edits = [Edit(input=left), Edit(input=max(left, 0.3)), Edit(input=0.0)]
+    edits = [Edit(input=left), Edit(input=max(left, LEFT_AT_WORST)), Edit(input=0.0)]
     rest_ms = real.ms / real.speedups(edits[:1])[0]
-    factor = max(math.ceil(HEADROOM * loading_ms / rest_ms), 2)
-
-    def has_range(part: str) -> bool:
-        return bool(where_text(profile.strings, profile.ranges.name, lambda name: part in name).any())
-
-    if has_workers := has_range("_MultiProcessingDataLoaderIter"):
-        workers, how = f"{factor} * workers_now", "The DataLoader has worker processes, but too few to keep up."
-    elif has_range("_SingleProcessDataLoaderIter"):
-        workers, how = str(factor), "The DataLoader runs in the training process (`num_workers=0`)."
+    if _has_workers(profile):
+        how = "The DataLoader has worker processes, but too few to keep up."
+        if profile.batch_wait_ms:
+            how += " The wait was timed without the profiler. The timeline may not show it, since workers run ahead."
+    elif _has_range(profile, "_SingleProcessDataLoaderIter"):
+        how = "The DataLoader runs in the training process (`num_workers=0`)."
     else:
-        workers, how = str(factor), "The batch is prepared in the process that launches the kernels."
-    fix = "More loader workers" if has_workers else "Loading in worker processes"
-    facts = [f"Fetching a batch takes the host {evidence.describe_time(loading_ms)}.", how]
-    # Behind workers, the time in the loader is only the wait, which does not tell how much work a batch takes.
-    if not has_workers and (cores := _cores(profile)):
-        least_ms = min(loading_ms / (cores - 1), real.ms) if cores > 1 else real.ms  # the loop keeps one core busy
-        if least_ms > rest_ms:
-            edits.append(Edit(input=min(max(1 - (real.ms - least_ms) / loading_ms, left), 1)))
-            fix += " with enough cores"
-            facts.append(
-                f"If that time is computation and not I/O, the gain needs {1 + math.ceil(loading_ms / rest_ms)} cores. "
-                f"The process may use {cores}, with which a step would still take {duration(least_ms)} or longer."
-            )
-    return Proposal(
+        how = "The batch is prepared in the process that launches the kernels."
+    proposal = Proposal(
         cause="input_stall",
         title=f"The {'step' if evidence.hardware.is_cpu else 'GPU'} waits for input",
-        fix=fix,
+        fix="More loader workers" if _has_workers(profile) else "Loading in worker processes",
         advice="Prepare batches in worker processes, ahead of the step that needs them. If the machine lacks the "
         "cores, cache the preprocessing or move it to the GPU.",
-        evidence=facts,
-        code=f"loader = DataLoader(\n    dataset,\n    batch_size=batch_size,\n    num_workers={workers},"
-        f"  # a batch is needed every {duration(rest_ms)}\n    persistent_workers=True,\n    pin_memory=True,\n)",
+        evidence=[f"Fetching a batch takes the host {evidence.describe_time(loading_ms)}.", how],
+        code=_code(profile, loading_ms, rest_ms),
         effort="low",
         edits=edits,
         explains=["launch_overhead", "host_sync"],
     )
+    cores = profile.cpu and LoaderCores(profile.cpu, real.ms, loading_ms, rest_ms)
+    if cores and cores.worst_ms >= MIN_FIX_SPEEDUP * rest_ms:
+        return _limited_by(cores, replace(proposal, evidence=[*proposal.evidence, cores.describe()]), profile, left)
+    return proposal
 
 
-def _cores(profile: Profile) -> int | None:
-    text = profile.environment.get("CPU cores", "")
-    return int(text) if re.fullmatch(r"\d{1,6}", text) else None
+def _limited_by(cores: LoaderCores, proposal: Proposal, profile: Profile, left: float) -> Proposal:
+    if cores.are_too_few:
+        advice = (
+            f"Give the process {cores.needed} cores or more, and prepare batches on them in worker processes. With "
+            "the cores that it has, cache the preprocessing or move it to the GPU."
+        )
+        return replace(proposal, fix="More cores for the loader", advice=advice, effort="medium")
+    likely, worst = (max(1 - (cores.step_ms - ms) / cores.loading_ms, left) for ms in (cores.likely_ms, cores.worst_ms))
+    code = _code(profile, cores.loading_ms, cores.likely_ms)
+    if cores.threads_for_loop < cores.cpu.loop_threads:
+        code = f"torch.set_num_threads({cores.threads_for_loop})  # leaves cores to the workers\n{code}"
+    return replace(proposal, code=code, edits=[Edit(input=likely), Edit(input=max(worst, likely, LEFT_AT_WORST))])
+
+
+def _code(profile: Profile, loading_ms: float, step_ms: float) -> str:
+    factor = max(math.ceil(HEADROOM * loading_ms / step_ms), 2)
+    workers = f"{factor} * workers_now" if _has_workers(profile) else factor
+    return (
+        f"loader = DataLoader(\n    dataset,\n    batch_size=batch_size,\n    num_workers={workers},"
+        f"  # a batch is needed every {duration(step_ms)}\n    persistent_workers=True,\n    pin_memory=True,\n)"
+    )
+
+
+def _has_workers(profile: Profile) -> bool:
+    return _has_range(profile, WORKERS_RANGE)
+
+
+def _has_range(profile: Profile, part: str) -> bool:
+    return bool(where_text(profile.strings, profile.ranges.name, lambda name: part in name).any())

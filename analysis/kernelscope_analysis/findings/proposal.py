@@ -12,6 +12,8 @@ from kernelscope_analysis.report import Caller
 from kernelscope_analysis.report.counters import Effort
 from kernelscope_analysis.serving.steps import EngineSteps
 
+MIN_FIX_SPEEDUP = 1.05
+
 
 @dataclass(kw_only=True)
 class Proposal:

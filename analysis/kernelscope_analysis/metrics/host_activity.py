@@ -10,17 +10,27 @@ from kernelscope_analysis.metrics.timeline import Timeline
 from kernelscope_analysis.profile import RangeKind, Ranges
 
 _LOADER = re.compile(r"DataLoader|DataPipe|data.?load|next.?batch|get.?batch", re.IGNORECASE)
+WORKERS_RANGE = "_MultiProcessingDataLoaderIter"  # in the name of a fetch from a DataLoader's workers
 _COMPILING = re.compile(r"^dynamo$|compile_inner|entire_frame_compile")
 
 
 def loader_time(timeline: Timeline) -> Intervals:
-    """Return the time spent loading data on threads that launch kernels. A background thread delays nothing."""
+    named = _loading(timeline)
+    return Intervals.union(named.start_ns, named.end_ns)
+
+
+def fetches_from_workers(timeline: Timeline) -> Ranges:
+    named = _loading(timeline)
+    return named.take(where_text(timeline.strings, named.name, lambda name: WORKERS_RANGE in name))
+
+
+def _loading(timeline: Timeline) -> Ranges:
+    """Return the ranges that load data on threads that launch kernels. A background thread delays nothing."""
     ranges, calls = timeline.profile.ranges, timeline.profile.calls
     is_loader = where_text(timeline.strings, ranges.name, _LOADER.search)
     named = ranges.take(is_loader & (ranges.kind == RangeKind.ANNOTATION))
     launching = calls.thread[timeline.gpu.call[timeline.launched & timeline.is_kernel]]
-    named = named.take(np.isin(named.thread, launching))
-    return Intervals.union(named.start_ns, named.end_ns)
+    return named.take(np.isin(named.thread, launching))
 
 
 def compilations(timeline: Timeline) -> Ranges:

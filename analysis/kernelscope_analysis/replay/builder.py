@@ -10,7 +10,13 @@ from kernelscope_analysis.metrics.timeline import Timeline
 from kernelscope_analysis.profile import ABSENT, Direction, Floats, Ints, Mask
 from kernelscope_analysis.replay.dependencies import MAX_GAP_NS, STAGED_AT_ONCE_BYTES, GraphRow, trace_rows
 from kernelscope_analysis.replay.graph import NONE, Graph
-from kernelscope_analysis.replay.host import MAX_DISPATCH_NS, HostActivity, with_unnamed_loader, without_long_dispatch
+from kernelscope_analysis.replay.host import (
+    MAX_DISPATCH_NS,
+    HostActivity,
+    unrecorded_waits,
+    with_unnamed_loader,
+    without_long_dispatch,
+)
 
 MAX_STEPS, MAX_UNLIKE_STEPS = 8, 64
 CLOSE_ENOUGH = 0.005
@@ -137,6 +143,7 @@ def _measure(
     uploads &= np.convolve(is_bulk, np.ones(4))[3:] > 0
     time = with_unnamed_loader(host.split(host_began, host_ended, slowdown), uploads, slowdown)
     time = without_long_dispatch(time, ~is_wait & timeline.sites.in_optimizer[work], slowdown)
+    unrecorded = np.maximum(unrecorded_waits(timeline, host_began, host_ended), -time.input)
     # A launch call that is slow to load its kernel already counts as the profiler's time, and does not come again.
     launches_in_call = np.bincount(call[is_launch], minlength=call.max() + 2)[call]
     is_lone_kernel = is_launch & timeline.is_kernel[work] & (launches_in_call == 1)
@@ -153,7 +160,7 @@ def _measure(
         slot=_slots(np.flatnonzero(is_launch & (call != np.r_[ABSENT, call[:-1]])), len(rows), host.queue_limit),
         dispatch_ns=time.dispatch,
         plain_ns=time.plain,
-        input_ns=time.input,
+        input_ns=time.input + unrecorded,
         profiler_ns=time.profiler,
         host_began_ns=host_began,
         host_ended_ns=host_ended,
@@ -161,6 +168,8 @@ def _measure(
         delay_ns=(latency - in_call.clip(min=MAX_DISPATCH_NS)).clip(min=0),
         gap_ns=gap,
         duration_ns=(column("end") - start).astype(float),
+        unrecorded_input_ns=unrecorded,
+        is_on_cpu=timeline.profile.is_on_cpu,
     )
 
 

@@ -35,7 +35,7 @@ def explain(graph: Graph, scale: TimeScale, edit: Edit) -> Explanation:
     waiting = np.where(held_by_host, idle, 0)
     gaps = (idle - waiting).clip(max=MAX_GAP_NS)
     # A sync is to blame for the idle time that would not be there without it.
-    lost_to_syncs = max(idle.sum() - idle_without_waits.sum(), 0)
+    lost_to_syncs = 0 if graph.is_on_cpu else max(idle.sum() - idle_without_waits.sum(), 0)
     longer = (waiting - idle_without_waits).clip(min=0)
     by_sync = longer * min(lost_to_syncs / max(longer.sum(), 1), 1)
 
@@ -48,7 +48,7 @@ def explain(graph: Graph, scale: TimeScale, edit: Edit) -> Explanation:
         until = np.where(waiting > 0, start, 0)
         return (np.interp(until, moments, spent) - np.interp(until - waiting, moments, spent)) / waiting.clip(min=1)
 
-    loading = share_of_wait(graph.input_ns * scale.plain * edit.input)
+    loading = share_of_wait(graph.input_at(scale) * edit.input)
     computing = np.minimum(share_of_wait(graph.plain_ns * scale.plain * edit.plain), 1 - loading)
     rest = waiting - by_sync
     causes = {

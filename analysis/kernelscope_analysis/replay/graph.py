@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from kernelscope_analysis.profile import Floats, Ints, Mask
+from kernelscope_analysis.replay.edit import TimeScale
 
 NONE = -(2**30)  # no such row, in this cycle or the one before
 
@@ -37,6 +38,8 @@ class Graph:
     gap_ns: Floats  # from the end of the work ahead to the start
     duration_ns: Floats
 
+    unrecorded_input_ns: Floats | float = 0.0  # the part of input_ns that the trace lacks; negative if it has more
+    is_on_cpu: bool = False  # the work runs in its call, so no wait for it can be removed
     job: "Job | None" = None  # the other ranks, which are then replayed with this one
 
     def __len__(self) -> int:
@@ -61,6 +64,10 @@ class Graph:
             - np.bincount(job.row, job.waiting_ns * (job.place == place), max(map(len, self.with_peers)))[: len(each)]
             for place, each in enumerate(self.with_peers)
         ]
+
+    def input_at(self, scale: TimeScale) -> Floats:
+        """Return the time in loaders: as recorded with the profiler, and as it was measured without."""
+        return scale.plain * (self.input_ns - self.unrecorded_input_ns * scale.profiler)
 
     def pick(self, by_timeline_row: np.ndarray, for_waits: float = 0) -> np.ndarray:
         """Return a timeline column, by graph row."""

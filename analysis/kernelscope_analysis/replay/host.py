@@ -6,7 +6,7 @@ import numpy as np
 
 from kernelscope_analysis.calls import GRAPH_LAUNCH
 from kernelscope_analysis.metrics.grouping import distinct
-from kernelscope_analysis.metrics.host_activity import loader_time
+from kernelscope_analysis.metrics.host_activity import fetches_from_workers, loader_time
 from kernelscope_analysis.metrics.intervals import Intervals
 from kernelscope_analysis.metrics.launch import queue_depth
 from kernelscope_analysis.metrics.nesting import where_text
@@ -69,6 +69,16 @@ class HostActivity:
             input=plain_in_loader + dispatch_in_loader / slowdown,
             profiler=profiler - blocked + dispatch_in_loader * (1 - 1 / slowdown),
         )
+
+
+def unrecorded_waits(timeline: Timeline, began: Ints, ended: Ints) -> Floats:
+    """Return how much longer each stretch waits for a DataLoader's workers when no profiler lets them run ahead."""
+    if (wait_ms := timeline.profile.batch_wait_ms) is None:
+        return np.zeros(len(began))
+    fetches = fetches_from_workers(timeline)
+    starts = np.sort(fetches.start_ns)
+    count = np.searchsorted(starts, ended) - np.searchsorted(starts, began)
+    return count * wait_ms * 1e6 - Intervals.union(fetches.start_ns, fetches.end_ns).within(began, ended)
 
 
 def with_unnamed_loader(time: HostTime, uploads: Mask, slowdown: float) -> HostTime:

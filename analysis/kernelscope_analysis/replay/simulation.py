@@ -150,7 +150,8 @@ def _costs(graph: Graph, duration_ns: Floats, scale: TimeScale, edit: Edit) -> F
     dispatch = scale.dispatch * edit.dispatch
     host = (
         graph.dispatch_ns * dispatch
-        + scale.plain * (graph.plain_ns * edit.plain + graph.input_ns * edit.input)
+        + graph.plain_ns * scale.plain * edit.plain
+        + graph.input_at(scale) * edit.input
         + graph.profiler_ns * scale.profiler
     )
     # Host work that a fix adds before a launch does not make the launch itself slower.

@@ -74,7 +74,7 @@ def step_time(steps: SpanArray, step: int) -> tuple[int, int]:
 def _causes(graph: Graph, explanation: Explanation, gaps: SpanArray) -> Labels:
     """Return the cause with the largest part in the gap before each row."""
     # The replay has the queues of a steady state, so it can lack a gap. The host's own time then says who was late.
-    host = {"idle_launch": graph.dispatch_ns, "idle_input": graph.input_ns, "idle_host": graph.plain_ns}
+    host = {"idle_launch": graph.dispatch_ns, "idle_input": graph.input_at(AS_RECORDED), "idle_host": graph.plain_ns}
     return np.select(
         [
             sum(explanation.idle.values()) > gaps["duration"] / 2,

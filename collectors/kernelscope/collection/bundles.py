@@ -15,6 +15,14 @@ MANIFEST = "bundle.json"
 
 
 @dataclass
+class CpuUse:
+    cores: float  # that the process may use
+    loop_threads: int  # that compute a step
+    loop_utilization: float  # of the thread that runs the loop, from 0 to 1
+    worker_utilization: float  # of its worker processes together, in cores
+
+
+@dataclass
 class Manifest:
     device: Literal["gpu", "cpu"] = "gpu"
     rank: int | None = None
@@ -25,6 +33,8 @@ class Manifest:
     calibration: dict[str, Any] | None = None
     warnings: list[str] = field(default_factory=list)
     host_ms: float | None = None  # to issue one step to an idle GPU, without any profiler
+    batch_wait_ms: float | None = None  # for a DataLoader's workers, in the timed steps
+    cpu: CpuUse | None = None  # likewise
 
 
 def write(path: Path, manifest: Manifest, files: Mapping[str, Path]) -> Path:

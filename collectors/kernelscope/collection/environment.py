@@ -1,6 +1,5 @@
 """What a recording ran on. Only facts that stay the same from run to run, and never an environment variable."""
 
-import os
 import platform
 import re
 import sys
@@ -24,7 +23,6 @@ def of_machine(gpu: Gpu | None) -> dict[str, str]:
 def of_pytorch(torch: Any, index: int | None) -> dict[str, str]:
     """Describes PyTorch and its libraries. `index` is the GPU's, or None on the CPU."""
     facts: dict[str, Callable[[], object]] = {"Python": platform.python_version, "PyTorch": lambda: torch.__version__}
-    facts["CPU cores"] = lambda: len(os.sched_getaffinity(0))
     if index is None:
         facts["CPU threads"] = torch.get_num_threads
     else:

@@ -46,26 +46,6 @@ def test_only_work_that_ends_in_a_bulk_upload_is_loading(tmp_path, size, cause):
     assert causes(Machine().run(step), tmp_path) == [cause]
 
 
-@pytest.mark.parametrize(
-    ("cores", "least"), [(1, 1), (2, 1.1), (3, 2.2), (64, None), ("many", None), pytest.param(10**500, None, id="huge")]
-)
-def test_a_loaders_gain_may_be_as_low_as_the_cores_allow(tmp_path, cores, least):
-    def step(machine):
-        with machine.range("enumerate(DataLoader)#_SingleProcessDataLoaderIter.__next__"):
-            machine.work(100_000)
-        machine.launch("gemm", 10_000)
-        machine.sync()
-
-    Machine().run(step).save(tmp_path / "trace.json")
-    manifest = {"kernelscope_bundle": 1, "environment": {"CPU cores": str(cores)}}
-    (tmp_path / "bundle.json").write_text(json.dumps(manifest))
-    stall = finding(analyze(tmp_path).report, "input_stall")
-
-    assert stall.speedup == pytest.approx(110 / 10.3, rel=0.02)
-    assert stall.speedup_range[0] == pytest.approx(least or 110 / 40, rel=0.02)
-    assert ("the gain needs 11 cores" in stall.evidence[-1]) == ("with enough cores" in stall.fix) == bool(least)
-
-
 def test_waiting_for_another_gpu_of_the_process_is_not_the_hosts_fault(tmp_path):
     def step(machine):
         for device in (0, 1):

@@ -129,7 +129,6 @@ def test_a_slow_loader_is_found():
     report = analyze(recorder.path).report
     assert [finding.cause for finding in report.findings] == ["input_stall"]
     assert report.step.real_ms >= 30
-    assert report.environment["CPU cores"] == str(len(os.sched_getaffinity(0)))
 
 
 @pytest.mark.parametrize("steps", [1, 4, 12])
@@ -294,7 +293,7 @@ def test_the_step_time_leaves_out_a_lone_pause_but_not_one_that_recurs(monkeypat
     for lap in laps:
         clock[0] += lap / 1000
         watch.lap()
-    assert watch.step_ms(len(laps)) == pytest.approx(expected)
+    assert watch.step_ms(len(laps), {})[0] == pytest.approx(expected)
 
 
 def test_a_recorder_that_is_never_closed_saves_at_exit(tmp_path):

@@ -13,7 +13,7 @@ from kernelscope.collection.recording import ranks, snapshots, tracing
 from kernelscope.collection.recording.device import TorchDevice
 from kernelscope.collection.recording.marks import can_mark_modules, marked_modules, nvtx_range
 from kernelscope.collection.recording.messages import CannotRecord, tell
-from kernelscope.collection.recording.stopwatch import Stopwatch
+from kernelscope.collection.recording.timed_steps import TimedSteps, timed_steps
 from kernelscope.collection.recording.warmup import until_steady
 from kernelscope.gpus.watch import Watch
 
@@ -61,7 +61,7 @@ class Session:
         self._trace: tracing.Trace | None = None
         self._has_traced_step = False
         self._trace_file: Path | None = None
-        self._long_timing: tuple[Stopwatch, int] | None = None  # and its steps so far
+        self._long_timing: TimedSteps | None = None
         self._outer_profiler = tracing.outer_profiler()
         self._memory = None if self._outer_profiler else snapshots.start(plan.memory, on_out_of_memory)
         self._phases: Generator[None, None, None] | None = None
@@ -97,7 +97,7 @@ class Session:
         device, manifest = self._device, self._manifest
         trace = self._trace_file or self._trace.export()
         if self._long_timing:
-            manifest.step_ms = self._long_timing[0].step_ms(self._long_timing[1])
+            self._long_timing.write_times(manifest)
         manifest.device = "gpu" if device.is_gpu else "cpu"
         manifest.environment = environment.of_machine(device.gpu) | environment.of_pytorch(device.torch, device.index)
         manifest.calibration = calibration.load(device.uuid) if device.uuid else None
@@ -154,12 +154,13 @@ class Session:
         for _ in range(2 * USUAL_WORKERS):
             if time.perf_counter() - began < LONG_TIMING_S:
                 yield
-        stopwatch, count = Stopwatch(device), 0
-        while stopwatch.seconds < LONG_TIMING_S or (count > USUAL_WORKERS and count % USUAL_WORKERS):
-            yield
-            stopwatch.lap()
-            if (count := count + 1) >= (self._plan.timed or 0):
-                self._long_timing = stopwatch, count
+        with timed_steps(device) as timed:
+            while timed.seconds < LONG_TIMING_S or (timed.count > USUAL_WORKERS and timed.count % USUAL_WORKERS):
+                yield
+                timed.end_step()
+                if timed.count >= (self._plan.timed or 0):
+                    self._long_timing = timed
+        self._manifest.cpu = timed.cpu.read()
 
     def _time(self) -> Iterator[None]:
         plan, device = self._plan, TorchDevice(self._plan.device)
@@ -176,14 +177,14 @@ class Session:
         watch = Watch(device.gpu, is_running=True) if device.gpu else None
         if watch:
             self._cleanup.callback(watch.stop)
-        stopwatch = Stopwatch(device)
-        for done in range(1, count + 1):
-            yield
-            if not plan.is_repeatable:
-                stopwatch.lap()
-            if plan.is_adaptive and done >= MIN_TIMED and stopwatch.seconds > FIRST_TIMING_S:
-                break
-        self._manifest.step_ms = stopwatch.step_ms(done)
+        with timed_steps(device, has_laps=not plan.is_repeatable) as timed:
+            while timed.count < count:
+                yield
+                timed.end_step()
+                if plan.is_adaptive and timed.count >= MIN_TIMED and timed.seconds > FIRST_TIMING_S:
+                    break
+            timed.write_times(self._manifest)
+        self._manifest.cpu = timed.cpu.read()
         self._manifest.health = watch.stop() if watch else None
         if device.is_gpu and plan.is_repeatable:
             yield from self._time_host(device)

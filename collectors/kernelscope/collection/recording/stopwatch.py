@@ -1,6 +1,7 @@
 """The step time with no profiler. It waits for the GPU before the first step and after the last, and never between."""
 
 import time
+from collections.abc import Mapping
 from itertools import pairwise
 from typing import Any
 
@@ -39,18 +40,19 @@ class Stopwatch:
     def seconds(self) -> float:
         return time.perf_counter() - self._began
 
-    def step_ms(self, steps: int) -> float:
-        """Returns the mean, since steps may differ by design, as under gradient accumulation.
+    def step_ms(self, steps: int, recurring_ms: Mapping[int, float]) -> tuple[float, set[int]]:
+        """Returns the mean, since steps may differ by design, as under gradient accumulation, and the steps in it.
 
-        Where each step was a lap, whatever has followed the last does not count.
+        Where each step was a lap, whatever has followed the last does not count. `recurring_ms` is the part of each
+        step that is known to be no pause.
         """
         self._device.synchronize()
         total_ms = self.seconds * 1000
-        laps = sorted(self._laps_ms())
+        laps = dict(enumerate(self._laps_ms()))
         if len(laps) >= 4:
-            slowest = laps[-2 - len(laps) // STEPS_PER_PAUSE]
-            laps = [lap for lap in laps if lap <= PAUSE_FACTOR * slowest]
-        return sum(laps) / len(laps) if laps else total_ms / steps
+            slowest = sorted(laps.values())[-2 - len(laps) // STEPS_PER_PAUSE]
+            laps = {step: ms for step, ms in laps.items() if ms - recurring_ms.get(step, 0) <= PAUSE_FACTOR * slowest}
+        return (sum(laps.values()) / len(laps), set(laps)) if laps else (total_ms / steps, set(range(steps)))
 
     def _laps_ms(self) -> list[float]:
         on_gpu = self._device.is_gpu

@@ -9,7 +9,7 @@ import numpy as np
 from msgspec import Meta, Struct, structs
 
 from kernelscope_analysis.errors import InputError
-from kernelscope_analysis.profile import CPU, Device, Profile
+from kernelscope_analysis.profile import CPU, CpuUse, Device, Profile
 from kernelscope_analysis.readers.files.limits import LimitError
 from kernelscope_analysis.readers.files.source import Source
 from kernelscope_analysis.readers.formats.native import cpu_work, health
@@ -35,6 +35,8 @@ class Manifest(Struct, kw_only=True):
     world_size: Count | None = None
     step_ms: Positive | None = None
     host_ms: Positive | None = None
+    batch_wait_ms: Positive | None = None
+    cpu: CpuUse | None = None
     environment: dict[str, str] = {}
     health: HealthLog | None = None
     calibration: Calibration | None = None
@@ -73,6 +75,8 @@ def describe(profiles: Sequence[Profile], manifest: Manifest) -> None:
             profile.rank, profile.world_size = manifest.rank, manifest.world_size
         profile.step_ms = profile.step_ms or manifest.step_ms
         profile.host_ms = profile.host_ms or manifest.host_ms
+        profile.batch_wait_ms = profile.batch_wait_ms or manifest.batch_wait_ms
+        profile.cpu = profile.cpu or manifest.cpu
         profile.environment = environment | profile.environment
         profile.warnings += warnings + (health.warnings(state, manifest.rank) if state else [])
         numbers = list(profile.devices) or np.unique(profile.gpu.device).tolist() or [0]

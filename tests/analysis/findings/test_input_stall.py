@@ -1,0 +1,121 @@
+"""What a bundle's timed steps add to a trace: the wait for a loader's workers, and the CPU time of its batches."""
+
+import json
+
+import pytest
+
+from kernelscope_analysis import analyze, what_if
+from tests.analysis.machine import Machine
+from tests.analysis.recorded import finding
+
+IN_PROCESS, FROM_WORKERS = (
+    f"enumerate(DataLoader)#_{kind}DataLoaderIter.__next__" for kind in ("SingleProcess", "MultiProcessing")
+)
+HANDOVER_US = 200
+
+
+def analyzed(machine, folder, **facts):
+    machine.save(folder / "trace.json")
+    (folder / "bundle.json").write_text(json.dumps({"kernelscope_bundle": 1, **facts}))
+    return analyze(folder)
+
+
+def train(workers, batch_us, syncs, steps):
+    """Returns the machine and each wait. The workers take turns, and each runs at most two batches ahead."""
+    ready, taken, waits = [], [], []
+
+    def step(machine):
+        number, began = len(ready), machine.now
+        is_free_at = ready[number - workers] if number >= workers else 0
+        ready.append(max(is_free_at, taken[number - 2 * workers] if number >= 2 * workers else 0) + batch_us)
+        with machine.range(FROM_WORKERS):
+            machine.work(max(ready[-1] - machine.now, 0) + HANDOVER_US)
+        taken.append(machine.now)
+        waits.append(machine.now - began)
+        for _ in range(50):
+            machine.work(30)
+            machine.launch("gemm", 200)
+        if syncs:
+            machine.sync()
+
+    return Machine().run(step, steps), waits
+
+
+def timed(workers, batch_us, syncs):
+    machine, waits = train(workers, batch_us, syncs, steps=192)
+    return {
+        "step_ms": (machine.step_ends[-1] - machine.step_ends[-97]) / 96_000,
+        "batch_wait_ms": sum(waits[-96:]) / 96_000,
+    }
+
+
+@pytest.mark.parametrize("syncs", [False, True])
+@pytest.mark.parametrize("workers", [1, 4, 16])
+@pytest.mark.parametrize("traced_us", [0, 500_000], ids=["queue is full", "trace has a burst"])
+def test_the_wait_for_workers_is_that_of_the_timed_steps_whatever_the_trace_caught(tmp_path, workers, syncs, traced_us):
+    slow, quick = timed(workers, workers * 40_000, syncs), timed(workers, 0, syncs)
+    machine = train(2, traced_us, syncs, steps=5)[0]
+    recorded = machine.analyze(tmp_path).report.step
+    analysis = analyzed(machine, tmp_path, **slow)
+    report, stall = analysis.report, analysis.report.findings[0]
+
+    assert (stall.cause, report.warnings, report.step.real_ms) == ("input_stall", [], pytest.approx(40, rel=0.01))
+    assert stall.speedup == pytest.approx(slow["step_ms"] / quick["step_ms"], rel=0.05)
+    assert report.step.profiled_breakdown == recorded.profiled_breakdown
+    assert what_if(analysis.scenarios.to_bytes(), ["input_stall"]).speedup == pytest.approx(stall.speedup)
+
+
+@pytest.mark.parametrize("syncs", [False, True])
+def test_workers_that_keep_up_with_the_gpu_are_no_stall(tmp_path, syncs):
+    report = analyzed(train(4, 400_000, syncs, steps=5)[0], tmp_path, **timed(4, 36_000, syncs)).report
+
+    assert "input_stall" not in [each.cause for each in report.findings]
+
+
+def loading(name):
+    def step(machine):
+        with machine.range(name):
+            machine.work(100_000)
+        with machine.range("aten::mm", "cpu_op"):
+            machine.launch("gemm", 10_000)
+        machine.sync()
+
+    return Machine().run(step)
+
+
+def cpu(cores, loop, workers=0, threads=1):
+    return {"cores": cores, "loop_threads": threads, "loop_utilization": loop, "worker_utilization": workers}
+
+
+@pytest.mark.parametrize(
+    ("name", "use", "fix", "step_ms", "worst_ms"),
+    [
+        (IN_PROCESS, None, "Loading in worker processes", 10.3, 40),
+        (IN_PROCESS, cpu(64, 1), "Loading in worker processes", 10.3, 40),
+        (IN_PROCESS, cpu(2, 1), "Loading in worker processes", 55, 100),
+        (IN_PROCESS, cpu(2, 0.09), "Loading in worker processes", 10.3, 40),  # it waits for I/O
+        (IN_PROCESS, cpu(1, 1), "More cores for the loader", 10.3, 40),
+        (FROM_WORKERS, cpu(8, 0.09, workers=2), "More loader workers", 28.8, 40),
+        (FROM_WORKERS, cpu(8, 0.09, workers=7.7), "More cores for the loader", 10.3, 40),
+    ],
+)
+def test_workers_gain_only_as_much_as_the_cores_allow(tmp_path, name, use, fix, step_ms, worst_ms):
+    stall = finding(analyzed(loading(name), tmp_path, cpu=use).report, "input_stall")
+
+    assert (stall.fix, stall.step_ms_after) == (fix, pytest.approx(step_ms, rel=0.02))
+    assert stall.speedup_range[0] == pytest.approx(110 / worst_ms, rel=0.03)
+
+
+def test_the_code_shares_the_cores_between_the_loop_and_the_workers(tmp_path):
+    stall = finding(analyzed(loading(IN_PROCESS), tmp_path, cpu=cpu(4, 1, threads=4)).report, "input_stall")
+
+    assert "torch.set_num_threads(1)" in stall.code
+    assert "num_workers=5," in stall.code
+    assert "needs 14 cores. The process has 4," in stall.evidence[-1]
+
+
+@pytest.mark.parametrize("facts", [{"cpu": cpu(0, 1)}, {"cpu": cpu(2, 7)}, {"cpu": "many"}, {"batch_wait_ms": -1}])
+def test_impossible_figures_are_damage(tmp_path, facts):
+    report = analyzed(loading(IN_PROCESS), tmp_path, **facts).report
+
+    assert any("bundle.json is damaged" in warning for warning in report.warnings)

@@ -1,0 +1,45 @@
+"""A recording on the CPU, where operators stand in for kernels."""
+
+import json
+
+import pytest
+
+from kernelscope_analysis import analyze
+from tests.analysis.machine import Machine
+
+
+def report_of(step, folder):
+    machine = Machine()
+    for number in range(5):
+        with machine.range(f"ProfilerStep#{number}"):
+            step(machine)
+    (folder / "trace.json").write_text(json.dumps({"traceEvents": machine.events}))
+    (folder / "bundle.json").write_text(json.dumps({"kernelscope_bundle": 1, "device": "cpu"}))
+    return analyze(folder).report
+
+
+def operator(machine, name, us):
+    with machine.range(name, "cpu_op"):
+        machine.work(us)
+
+
+def test_an_operator_that_does_its_own_work_is_a_hotspot_and_one_that_dispatches_is_not(tmp_path):
+    def step(machine):
+        with machine.range("aten::mkldnn_rnn_layer", "cpu_op"):
+            operator(machine, "aten::add", 20)
+            machine.work(9000)
+        with machine.range("aten::linear", "cpu_op"):
+            machine.work(20)
+            operator(machine, "aten::addmm", 3000)
+
+    assert [spot.name for spot in report_of(step, tmp_path).hotspots] == ["aten::mkldnn_rnn_layer", "aten::addmm"]
+
+
+def test_all_the_time_in_a_loader_is_a_wait_for_input(tmp_path):
+    def step(machine):
+        with machine.range("enumerate(DataLoader)#_SingleProcessDataLoaderIter.__next__"):
+            machine.work(10_000)
+        operator(machine, "aten::mm", 5000)
+
+    parts = {part.key: part.ms for part in report_of(step, tmp_path).step.breakdown}
+    assert (parts["compute"], parts["idle_input"]) == pytest.approx((5, 10), rel=0.02)
