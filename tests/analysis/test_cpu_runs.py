@@ -39,7 +39,11 @@ def test_all_the_time_in_a_loader_is_a_wait_for_input(tmp_path):
     def step(machine):
         with machine.range("enumerate(DataLoader)#_SingleProcessDataLoaderIter.__next__"):
             machine.work(10_000)
-        operator(machine, "aten::mm", 5000)
+        operator(machine, "aten::mm", 4000)
+        with machine.range("autograd::engine::evaluate_function: MmBackward0", "cpu_op"):
+            operator(machine, "aten::mm", 1000)
 
-    parts = {part.key: part.ms for part in report_of(step, tmp_path).step.breakdown}
+    report = report_of(step, tmp_path)
+    parts = {part.key: part.ms for part in report.step.breakdown}
+    assert {phase.key: phase.host_ms < 0.1 for phase in report.phases} == {"forward": True, "backward": True}
     assert (parts["compute"], parts["idle_input"]) == pytest.approx((5, 10), rel=0.02)

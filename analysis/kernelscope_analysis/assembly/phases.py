@@ -27,7 +27,7 @@ def describe_phases(evidence: Evidence) -> list[Phase]:
     timeline, graph, steps, scale = evidence.timeline, evidence.graph, evidence.steps, evidence.real.time_scale
     counted = steps.steady_rows(len(timeline)) & ~timeline.is_unknown
     total_ns = max(evidence.durations_ns[counted].sum(), 1)
-    host_ns = graph.dispatch_ns * scale.dispatch + (graph.plain_ns + graph.input_ns) * scale.plain
+    host_ns = graph.dispatch_ns * scale.dispatch + graph.plain_ns * scale.plain
 
     def describe(key: str, label: str, rows: Mask, is_range: bool) -> Phase:
         gpu_ns = evidence.durations_ns[rows & counted].sum()

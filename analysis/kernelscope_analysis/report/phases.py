@@ -11,7 +11,7 @@ class Phase(Struct, kw_only=True):
     is_range: bool
     ms: float  # of the GPU work that it launches
     share: float  # of the step's GPU time
-    host_ms: float  # that the host takes to launch it, without waiting for the GPU
+    host_ms: float  # that the host takes to launch it, without waiting for the GPU or for a batch
     launches: float
 
 

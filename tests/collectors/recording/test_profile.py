@@ -66,7 +66,7 @@ def test_importing_the_package_or_its_recorder_needs_only_the_standard_library()
         "kernelscope.profile; print(*{name.partition('.')[0] for name in set(sys.modules) - before})"
     )
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
-    assert set(loaded) - sys.stdlib_module_names == {"kernelscope"}
+    assert set(loaded) - sys.stdlib_module_names - {"__mp_main__"} == {"kernelscope"}  # multiprocessing adds it
 
 
 @pytest.mark.usefixtures("_nothing_compiled")
