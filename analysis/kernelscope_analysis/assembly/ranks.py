@@ -162,7 +162,7 @@ def _summary(world: World, ranks: list[Rank], world_size: int | None) -> str:
     if not total:
         return f"{over}, the steps hold no communication."
     share = percent(exposed / float(np.mean([rank.step_ms for rank in ranks])))
-    words = f"{over}, communication takes {duration(total)} per step, and its exposed part is {share} of the step."
+    words = f"{over}, communication takes {duration(total)} per step, and is exposed for {share} of the profiled step."
     if len(ranks) == 1:
         return f"{words} That includes waiting for the others: add their traces to the run to tell it apart."
     if all(rank.waiting_ms is None for rank in ranks):

@@ -48,9 +48,9 @@ class LoaderCores:
 
     def describe(self) -> str:
         return (
-            f"Preparing it takes {duration(self.computing_ms)} of CPU time, so a step of {duration(self.rest_ms)} "
-            f"needs {self.needed} cores. The process has {self.cpu.cores:.3g}, on which workers can bring the step "
-            f"to {duration(self.likely_ms)}."
+            f"A step's batches take {duration(self.computing_ms)} of CPU time, so a step of {duration(self.rest_ms)} "
+            f"needs {self.needed} cores. The process has {self.cpu.cores:.3g}, on which a step takes at least "
+            f"{duration(self.likely_ms)} with any number of workers."
         )
 
     @property
