@@ -8,13 +8,6 @@ from kernelscope_analysis import analyze
 pytestmark = pytest.mark.slow
 
 
-@pytest.fixture(params=["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
-def device(request):
-    if not pytest.importorskip("torch").cuda.is_available() and request.param == "cuda":
-        pytest.skip("needs a GPU")
-    return request.param
-
-
 @pytest.fixture
 def model(device):
     transformers = pytest.importorskip("transformers")

@@ -64,15 +64,16 @@ def test_a_wait_in_a_background_thread_is_not_the_loops(clock, monkeypatch):
     assert time_loop(clock, monkeypatch, {}, {}, in_background=True) == (pytest.approx(10), None)
 
 
-def test_a_bundle_holds_the_wait_for_workers_and_the_use_of_the_cpu(tmp_path):
+def test_a_bundle_holds_the_wait_for_workers_and_the_use_of_the_cpu(tmp_path, device):
     loader = torch.utils.data.DataLoader(torch.ones(9, 4), num_workers=1)
-    recorder = kernelscope.profile(loader, warmup=1, timed=3, traced=3, device="cpu", output=tmp_path / "run.zip")
+    recorder = kernelscope.profile(loader, warmup=1, timed=3, traced=3, device=device, output=tmp_path / "run.zip")
     for batch in recorder:
-        batch.sum()
+        batch.to(device).sum()
     [profile] = read([recorder.path])
+    threads = torch.get_num_threads() if device == "cpu" else 1
 
     assert 0 < profile.batch_wait_ms < profile.step_ms
-    assert (profile.cpu.cores, profile.cpu.loop_threads) == (cpu_meter.usable_cores(), torch.get_num_threads())
+    assert (profile.cpu.cores, profile.cpu.loop_threads) == (cpu_meter.usable_cores(), threads)
 
 
 def compute(seconds):
