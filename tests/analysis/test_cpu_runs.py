@@ -8,13 +8,13 @@ from kernelscope_analysis import analyze
 from tests.analysis.machine import Machine
 
 
-def report_of(step, folder):
+def report_of(step, folder, **facts):
     machine = Machine()
     for number in range(5):
         with machine.range(f"ProfilerStep#{number}"):
             step(machine)
     (folder / "trace.json").write_text(json.dumps({"traceEvents": machine.events}))
-    (folder / "bundle.json").write_text(json.dumps({"kernelscope_bundle": 1, "device": "cpu"}))
+    (folder / "bundle.json").write_text(json.dumps({"kernelscope_bundle": 1, "device": "cpu", **facts}))
     return analyze(folder).report
 
 
@@ -47,3 +47,15 @@ def test_all_the_time_in_a_loader_is_a_wait_for_input(tmp_path):
     parts = {part.key: part.ms for part in report.step.breakdown}
     assert {phase.key: phase.host_ms < 0.1 for phase in report.phases} == {"forward": True, "backward": True}
     assert (parts["compute"], parts["idle_input"]) == pytest.approx((5, 10), rel=0.02)
+
+
+def test_operators_run_faster_once_a_loaders_workers_leave_them_a_core(tmp_path):
+    def step(machine):
+        with machine.range("enumerate(DataLoader)#_MultiProcessingDataLoaderIter.__next__"):
+            machine.work(100)
+        operator(machine, "aten::mm", 40_000)
+
+    cpu = {"cores": 1, "loop_threads": 1, "loop_utilization": 0.25, "worker_utilization": 0.75}
+    [stall] = report_of(step, tmp_path, cpu=cpu).findings
+
+    assert (stall.fix, stall.speedup) == ("More cores for the loader", pytest.approx(4, rel=0.02))

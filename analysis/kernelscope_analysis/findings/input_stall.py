@@ -1,10 +1,10 @@
-"""The GPU runs dry while the host fetches a batch."""
+"""The GPU runs dry while the host fetches a batch, or while a loader's workers hold its cores."""
 
 import math
 from dataclasses import replace
 
 from kernelscope_analysis.evidence import Evidence
-from kernelscope_analysis.findings.loader_cores import LoaderCores
+from kernelscope_analysis.findings.loader_cores import LoaderCores, loop_share
 from kernelscope_analysis.findings.proposal import MIN_FIX_SPEEDUP, Proposal
 from kernelscope_analysis.formatting import duration
 from kernelscope_analysis.metrics.host_activity import WORKERS_RANGE
@@ -23,10 +23,19 @@ def find(evidence: Evidence) -> Proposal | None:
     if not loading_ms:
         return None
     left = min(HANDOVER_NS * graph.steps / graph.input_ns.sum(), 1)
-    edits = [Edit(input=left), Edit(input=max(left, LEFT_AT_WORST)), Edit(input=0.0)]
+    has_workers = _has_workers(profile)
+    share = loop_share(profile.cpu, real.ms, loading_ms) if profile.cpu and has_workers else 1.0
+    own_cores = Edit(dispatch=share, plain=share, duration=share if graph.is_on_cpu else 1.0)
+    edits = [replace(own_cores, input=left), Edit(input=max(left, LEFT_AT_WORST)), replace(own_cores, input=0.0)]
     rest_ms = real.ms / real.speedups(edits[:1])[0]
-    if _has_workers(profile):
-        how = "The DataLoader has worker processes, but too few to keep up."
+    # Workers that set the pace deliver a batch for each step, and are short of cores as much as the loop is.
+    batch_ms = real.ms * share if has_workers else loading_ms
+    title = f"The {'step' if evidence.hardware.is_cpu else 'GPU'} waits for input"
+    if share * MIN_FIX_SPEEDUP < 1:
+        title = "The loader's workers take the loop's cores"
+        how = f"The workers leave each of the loop's threads at most {share:.0%} of a core, so it runs more slowly."
+    elif has_workers:
+        how = "The DataLoader has worker processes, but they do not keep up."
         if profile.batch_wait_ms:
             how += " The wait was timed without the profiler. The timeline may not show it, since workers run ahead."
     elif _has_range(profile, "_SingleProcessDataLoaderIter"):
@@ -35,23 +44,24 @@ def find(evidence: Evidence) -> Proposal | None:
         how = "The batch is prepared in the process that launches the kernels."
     proposal = Proposal(
         cause="input_stall",
-        title=f"The {'step' if evidence.hardware.is_cpu else 'GPU'} waits for input",
-        fix="More loader workers" if _has_workers(profile) else "Loading in worker processes",
+        title=title,
+        fix="More loader workers" if has_workers else "Loading in worker processes",
         advice="Prepare batches in worker processes, ahead of the step that needs them. If the machine lacks the "
         "cores, cache the preprocessing or move it to the GPU.",
         evidence=[f"Fetching a batch takes the host {evidence.describe_time(loading_ms)}.", how],
-        code=_code(profile, loading_ms, rest_ms),
+        code=_code(has_workers, batch_ms, rest_ms),
         effort="low",
         edits=edits,
         explains=["launch_overhead", "host_sync"],
     )
     cores = profile.cpu and LoaderCores(profile.cpu, real.ms, loading_ms, rest_ms)
     if cores and cores.worst_ms >= MIN_FIX_SPEEDUP * rest_ms:
-        return _limited_by(cores, replace(proposal, evidence=[*proposal.evidence, cores.describe()]), profile, left)
+        return _limited_by(cores, proposal, _code(has_workers, batch_ms, cores.likely_ms), left)
     return proposal
 
 
-def _limited_by(cores: LoaderCores, proposal: Proposal, profile: Profile, left: float) -> Proposal:
+def _limited_by(cores: LoaderCores, proposal: Proposal, code: str, left: float) -> Proposal:
+    proposal = replace(proposal, evidence=[*proposal.evidence, cores.describe()])
     if cores.are_too_few:
         advice = (
             f"Give the process {cores.needed} cores or more, and prepare batches on them in worker processes. With "
@@ -59,15 +69,14 @@ def _limited_by(cores: LoaderCores, proposal: Proposal, profile: Profile, left: 
         )
         return replace(proposal, fix="More cores for the loader", advice=advice, effort="medium")
     likely, worst = (max(1 - (cores.step_ms - ms) / cores.loading_ms, left) for ms in (cores.likely_ms, cores.worst_ms))
-    code = _code(profile, cores.loading_ms, cores.likely_ms)
     if cores.threads_for_loop < cores.cpu.loop_threads:
         code = f"torch.set_num_threads({cores.threads_for_loop})  # leaves cores to the workers\n{code}"
     return replace(proposal, code=code, edits=[Edit(input=likely), Edit(input=max(worst, likely, LEFT_AT_WORST))])
 
 
-def _code(profile: Profile, loading_ms: float, step_ms: float) -> str:
-    factor = max(math.ceil(HEADROOM * loading_ms / step_ms), 2)
-    workers = f"{factor} * workers_now" if _has_workers(profile) else factor
+def _code(has_workers: bool, batch_ms: float, step_ms: float) -> str:
+    factor = max(math.ceil(HEADROOM * batch_ms / step_ms), 2)
+    workers = f"{factor} * workers_now" if has_workers else factor
     return (
         f"loader = DataLoader(\n    dataset,\n    batch_size=batch_size,\n    num_workers={workers},"
         f"  # a batch is needed every {duration(step_ms)}\n    persistent_workers=True,\n    pin_memory=True,\n)"

@@ -9,12 +9,18 @@ from kernelscope_analysis.profile import CpuUse
 MIN_SAVED_SHARE = 0.25  # of the wait; where workers would save less, the advice is to add cores
 
 
+def loop_share(cpu: CpuUse, step_ms: float, loading_ms: float) -> float:
+    """Return the most of a core that the workers leave to each of the loop's threads, outside its wait for a batch."""
+    left = max((cpu.cores - cpu.worker_utilization) / min(cpu.loop_threads, cpu.cores), cpu.loop_utilization)
+    return left * step_ms / (step_ms - loading_ms) if 0 < left * step_ms < step_ms - loading_ms else 1.0
+
+
 @dataclass(frozen=True)
 class LoaderCores:
     cpu: CpuUse
     step_ms: float
     loading_ms: float
-    rest_ms: float  # the step if it never waited for a batch
+    rest_ms: float  # the step if it never waited for a batch or a core
 
     @property
     def computing_ms(self) -> float:
@@ -43,8 +49,9 @@ class LoaderCores:
 
     @property
     def threads_for_loop(self) -> int:
-        """Return the loop's share of the cores. With more threads, each operator waits for one that has no core."""
-        return max(int(self.cpu.cores * self._loop_ms / (self.computing_ms + self._loop_ms)), 1)
+        """Return the loop's share of the cores, unless so few threads cost more than competing with the workers."""
+        threads = max(int(self.cpu.cores * self._loop_ms / (self.computing_ms + self._loop_ms)), 1)
+        return threads if self._loop_ms / threads < self.worst_ms else self.cpu.loop_threads
 
     def describe(self) -> str:
         return (

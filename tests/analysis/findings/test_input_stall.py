@@ -33,8 +33,9 @@ def train(workers, batch_us, syncs, steps):
         taken.append(machine.now)
         waits.append(machine.now - began)
         for _ in range(50):
-            machine.work(30)
-            machine.launch("gemm", 200)
+            with machine.range("aten::mm", "cpu_op"):
+                machine.work(30)
+                machine.launch("gemm", 200)
         if syncs:
             machine.sync()
 
@@ -112,6 +113,57 @@ def test_the_code_shares_the_cores_between_the_loop_and_the_workers(tmp_path):
     assert "torch.set_num_threads(1)" in stall.code
     assert "num_workers=5," in stall.code
     assert "needs 14 cores. The process has 4," in stall.evidence[-1]
+
+
+def test_the_loop_keeps_its_threads_beside_a_loader_that_hardly_computes(tmp_path):
+    stall = finding(analyzed(loading(IN_PROCESS), tmp_path, cpu=cpu(2, 0.11, threads=2)).report, "input_stall")
+
+    assert "needs 3 cores" in stall.evidence[-1]
+    assert "set_num_threads" not in stall.code
+
+
+def test_workers_are_multiplied_by_how_much_sooner_a_batch_is_needed_with_headroom(tmp_path):
+    stall = analyzed(train(2, 0, True, steps=5)[0], tmp_path, **timed(4, 160_000, True)).report.findings[0]
+
+    assert stall.step_ms_after == pytest.approx(10.3, rel=0.02)
+    assert "num_workers=6 * workers_now" in stall.code
+
+
+def launching(name, slowdown, kernel_us):
+    def step(machine):
+        with machine.range(name):
+            machine.work(HANDOVER_US)
+        for _ in range(100):
+            machine.work(200 * slowdown)
+            machine.launch("gemm", kernel_us)
+        machine.sync()
+
+    return Machine().run(step)
+
+
+@pytest.mark.parametrize("kernel_us", [20, 300], ids=["the host limits", "the GPU then limits"])
+def test_workers_that_take_the_loops_cores_are_a_stall_though_no_batch_is_late(tmp_path, kernel_us):
+    alone, crowded = (launching(FROM_WORKERS, slowdown, kernel_us) for slowdown in (1, 2))
+    step_ms = [(each.step_ends[-1] - each.step_ends[-2]) / 1000 for each in (alone, crowded)]
+    stall = analyzed(crowded, tmp_path, cpu=cpu(4, 0.5, workers=3.5), step_ms=step_ms[1]).report.findings[0]
+
+    assert (stall.title, stall.fix) == ("The loader's workers take the loop's cores", "More cores for the loader")
+    assert stall.step_ms_after == pytest.approx(step_ms[0], rel=0.05)
+
+
+@pytest.mark.parametrize(
+    ("name", "use"),
+    [
+        pytest.param(FROM_WORKERS, cpu(8, 0.5, workers=3.5), id="cores are free"),
+        pytest.param(FROM_WORKERS, cpu(4, 1, workers=6), id="other ranks lend their cores"),
+        pytest.param(FROM_WORKERS, cpu(4, 0.5, threads=8), id="the loop has more threads than cores"),
+        pytest.param(IN_PROCESS, cpu(4, 0.5, workers=3.5), id="the processes are not a loader's"),
+    ],
+)
+def test_a_loader_is_not_blamed_for_cores_that_it_does_not_take(tmp_path, name, use):
+    report = analyzed(launching(name, 2, 20), tmp_path, cpu=use).report
+
+    assert "input_stall" not in [each.cause for each in report.findings]
 
 
 @pytest.mark.parametrize("facts", [{"cpu": cpu(0, 1)}, {"cpu": cpu(2, 7)}, {"cpu": "many"}, {"batch_wait_ms": -1}])
