@@ -23,25 +23,14 @@ def find(evidence: Evidence) -> Proposal | None:
     if not loading_ms:
         return None
     left = min(HANDOVER_NS * graph.steps / graph.input_ns.sum(), 1)
-    has_workers = _has_workers(profile)
+    has_workers = _has_range(profile, WORKERS_RANGE)
     share = loop_share(profile.cpu, real.ms, loading_ms) if profile.cpu and has_workers else 1.0
     own_cores = Edit(dispatch=share, plain=share, duration=share if graph.is_on_cpu else 1.0)
     edits = [replace(own_cores, input=left), Edit(input=max(left, LEFT_AT_WORST)), replace(own_cores, input=0.0)]
     rest_ms = real.ms / real.speedups(edits[:1])[0]
     # Workers that set the pace deliver a batch for each step, and are short of cores as much as the loop is.
     batch_ms = real.ms * share if has_workers else loading_ms
-    title = f"The {'step' if evidence.hardware.is_cpu else 'GPU'} waits for input"
-    if share * MIN_FIX_SPEEDUP < 1:
-        title = "The loader's workers take the loop's cores"
-        how = f"The workers leave each of the loop's threads at most {share:.0%} of a core, so it runs more slowly."
-    elif has_workers:
-        how = "The DataLoader has worker processes, but they do not keep up."
-        if profile.batch_wait_ms:
-            how += " The wait was timed without the profiler. The timeline may not show it, since workers run ahead."
-    elif _has_range(profile, "_SingleProcessDataLoaderIter"):
-        how = "The DataLoader runs in the training process (`num_workers=0`)."
-    else:
-        how = "The batch is prepared in the process that launches the kernels."
+    title, how = _describe(evidence, has_workers, share)
     proposal = Proposal(
         cause="input_stall",
         title=title,
@@ -55,19 +44,41 @@ def find(evidence: Evidence) -> Proposal | None:
         explains=["launch_overhead", "host_sync"],
     )
     cores = profile.cpu and LoaderCores(profile.cpu, real.ms, loading_ms, rest_ms)
-    if cores and cores.worst_ms >= MIN_FIX_SPEEDUP * rest_ms:
-        return _limited_by(cores, proposal, _code(has_workers, batch_ms, cores.likely_ms), left)
-    return proposal
-
-
-def _limited_by(cores: LoaderCores, proposal: Proposal, code: str, left: float) -> Proposal:
+    if not cores or cores.worst_ms < MIN_FIX_SPEEDUP * rest_ms:
+        return proposal
     proposal = replace(proposal, evidence=[*proposal.evidence, cores.describe()])
     if cores.are_too_few:
-        advice = (
-            f"Give the process {cores.needed} cores or more, and prepare batches on them in worker processes. With "
-            "the cores that it has, cache the preprocessing or move it to the GPU."
-        )
-        return replace(proposal, fix="More cores for the loader", advice=advice, effort="medium")
+        return _with_more_cores(proposal, cores)
+    return _sharing_cores(proposal, cores, _code(has_workers, batch_ms, cores.likely_ms), left)
+
+
+def _describe(evidence: Evidence, has_workers: bool, share: float) -> tuple[str, str]:
+    """Return the finding's title, and how the batches are prepared."""
+    profile = evidence.timeline.profile
+    title = f"The {'step' if evidence.hardware.is_cpu else 'GPU'} waits for input"
+    if share * MIN_FIX_SPEEDUP < 1:
+        title = "The loader's workers take the loop's cores"
+        how = f"The workers leave each of the loop's threads at most {share:.0%} of a core, so it runs more slowly."
+    elif has_workers:
+        how = "The DataLoader has worker processes, but they do not keep up."
+        if profile.batch_wait_ms:
+            how += " The wait was timed without the profiler. The timeline may not show it, since workers run ahead."
+    elif _has_range(profile, "_SingleProcessDataLoaderIter"):
+        how = "The DataLoader runs in the training process (`num_workers=0`)."
+    else:
+        how = "The batch is prepared in the process that launches the kernels."
+    return title, how
+
+
+def _with_more_cores(proposal: Proposal, cores: LoaderCores) -> Proposal:
+    advice = (
+        f"Give the process {cores.needed} cores or more, and prepare batches on them in worker processes. With "
+        "the cores that it has, cache the preprocessing or move it to the GPU."
+    )
+    return replace(proposal, fix="More cores for the loader", advice=advice, effort="medium")
+
+
+def _sharing_cores(proposal: Proposal, cores: LoaderCores, code: str, left: float) -> Proposal:
     likely, worst = (max(1 - (cores.step_ms - ms) / cores.loading_ms, left) for ms in (cores.likely_ms, cores.worst_ms))
     if cores.threads_for_loop < cores.cpu.loop_threads:
         code = f"torch.set_num_threads({cores.threads_for_loop})  # leaves cores to the workers\n{code}"
@@ -81,10 +92,6 @@ def _code(has_workers: bool, batch_ms: float, step_ms: float) -> str:
         f"loader = DataLoader(\n    dataset,\n    batch_size=batch_size,\n    num_workers={workers},"
         f"  # a batch is needed every {duration(step_ms)}\n    persistent_workers=True,\n    pin_memory=True,\n)"
     )
-
-
-def _has_workers(profile: Profile) -> bool:
-    return _has_range(profile, WORKERS_RANGE)
 
 
 def _has_range(profile: Profile, part: str) -> bool:
