@@ -23,7 +23,6 @@ def main() -> None:
     service_class, path = sys.argv[1], Path(sys.argv[2])
     channel = _connect()
     faulthandler.enable()  # names the line of a crash
-    _fix_malloc_thresholds()
     # OpenMP's threads spin for milliseconds by default. On a busy machine that takes the core from the one awaited.
     os.environ.setdefault("GOMP_SPINCOUNT", "3000")
 
@@ -36,6 +35,7 @@ def main() -> None:
 def serve(service: Service, path: Path, channel: RpcChannel | None = None) -> Iterator[None]:
     """Answers requests until the parent has gone. It yields whenever a method does, to let the caller's code run."""
     channel = channel or _connect()
+    _fix_malloc_thresholds()
     with suppress(EOFError, ConnectionError):
         while True:
             header, blobs = channel.receive(accepts_file=True)
