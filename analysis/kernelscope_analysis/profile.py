@@ -363,7 +363,8 @@ class Profile:
     step_ms: float | None = None  # without the profiler, where the recorder timed it
     host_ms: float | None = None  # likewise, the time to issue one step to an idle GPU
     batch_wait_ms: float | None = None  # likewise, the mean wait for a batch from a DataLoader's workers
-    cpu: CpuUse | None = None  # likewise, during those steps
+    loader_workers: int | None = None  # the number of those workers
+    cpu: CpuUse | None = None  # during the timed steps
 
     @property
     def is_on_cpu(self) -> bool:

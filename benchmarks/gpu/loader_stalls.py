@@ -21,8 +21,13 @@ CASES = [  # what a batch does and for how many ms, the workers and the cores
     ("computes", 15, 0, 1),
     ("computes", 15, 1, 1),
     ("computes", 15, 4, 1),
-    ("computes", 120, 4, 2),
+    ("computes", 60, 4, 2),
 ]
+ADVICE = {
+    "workers": r"num_workers=(\d+),",
+    "threads": r"set_num_threads\((\d+)\)",
+    "cores": r"Give the process (\d+) cores",
+}
 OWN_SECONDS = 3
 
 
@@ -35,9 +40,8 @@ def own_ms(command, folder):
 
 
 def advised(stall, settings):
-    count, is_a_factor = re.search(r"num_workers=(\d+)( \* workers_now)?", stall.code).groups()
-    changed = {"workers": int(count) * (settings["workers"] if is_a_factor else 1)}
-    for name, pattern in {"threads": r"set_num_threads\((\d+)\)", "cores": r"Give the process (\d+) cores"}.items():
+    changed = {}
+    for name, pattern in ADVICE.items():
         if found := re.search(pattern, stall.advice + stall.code):
             changed[name] = int(found[1])
     return settings | changed

@@ -96,6 +96,7 @@ def _price(evidence: Evidence, proposal: Proposal) -> Finding:
         step_ms_after=real.ms / speedup,
         needs=proposal.needs,
         scope=proposal.scope,
+        loader_workers=proposal.loader_workers,
     )
 
 

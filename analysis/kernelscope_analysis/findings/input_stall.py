@@ -9,7 +9,7 @@ from kernelscope_analysis.findings.proposal import MIN_FIX_SPEEDUP, Proposal
 from kernelscope_analysis.formatting import duration
 from kernelscope_analysis.metrics.host_activity import WORKERS_RANGE
 from kernelscope_analysis.metrics.nesting import where_text
-from kernelscope_analysis.profile import Profile
+from kernelscope_analysis.profile import CpuUse, Profile
 from kernelscope_analysis.replay.edit import Edit
 
 HANDOVER_NS = 300_000  # taking a ready batch from a worker's queue
@@ -30,6 +30,10 @@ def find(evidence: Evidence) -> Proposal | None:
     rest_ms = real.ms / real.speedups(edits[:1])[0]
     # Workers that set the pace deliver a batch for each step, and are short of cores as much as the loop is.
     batch_ms = real.ms * share if has_workers else loading_ms
+    cores = _limiting_cores(profile.cpu, real.ms, loading_ms, rest_ms)
+    fixed_ms = cores.likely_ms if cores and not cores.are_too_few else rest_ms
+    is_counted, now = not has_workers or bool(profile.loader_workers), profile.loader_workers or 1
+    workers = max(math.ceil(HEADROOM * now * batch_ms / fixed_ms), now + 1)
     title, how = _describe(evidence, has_workers, share)
     proposal = Proposal(
         cause="input_stall",
@@ -38,18 +42,21 @@ def find(evidence: Evidence) -> Proposal | None:
         advice="Prepare batches in worker processes, ahead of the step that needs them. If the machine lacks the "
         "cores, cache the preprocessing or move it to the GPU.",
         evidence=[f"Fetching a batch takes the host {evidence.describe_time(loading_ms)}.", how],
-        code=_code(has_workers, batch_ms, rest_ms),
+        code=_code(f"{workers}" if is_counted else f"{workers} * workers_now", fixed_ms),
         effort="low",
         edits=edits,
         explains=["launch_overhead", "host_sync"],
+        loader_workers=workers if is_counted else None,
     )
-    cores = profile.cpu and LoaderCores(profile.cpu, real.ms, loading_ms, rest_ms)
-    if not cores or cores.worst_ms < MIN_FIX_SPEEDUP * rest_ms:
+    if not cores:
         return proposal
     proposal = replace(proposal, evidence=[*proposal.evidence, cores.describe()])
-    if cores.are_too_few:
-        return _with_more_cores(proposal, cores)
-    return _sharing_cores(proposal, cores, _code(has_workers, batch_ms, cores.likely_ms), left)
+    return _with_more_cores(proposal, cores) if cores.are_too_few else _sharing_cores(proposal, cores, left)
+
+
+def _limiting_cores(cpu: CpuUse | None, step_ms: float, loading_ms: float, rest_ms: float) -> LoaderCores | None:
+    cores = cpu and LoaderCores(cpu, step_ms, loading_ms, rest_ms)
+    return cores if cores and cores.worst_ms >= MIN_FIX_SPEEDUP * rest_ms else None
 
 
 def _describe(evidence: Evidence, has_workers: bool, share: float) -> tuple[str, str]:
@@ -75,19 +82,18 @@ def _with_more_cores(proposal: Proposal, cores: LoaderCores) -> Proposal:
         f"Give the process {cores.needed} cores or more, and prepare batches on them in worker processes. With "
         "the cores that it has, cache the preprocessing or move it to the GPU."
     )
-    return replace(proposal, fix="More cores for the loader", advice=advice, effort="medium")
+    return replace(proposal, fix="More cores for the loader", advice=advice, effort="medium", loader_workers=None)
 
 
-def _sharing_cores(proposal: Proposal, cores: LoaderCores, code: str, left: float) -> Proposal:
+def _sharing_cores(proposal: Proposal, cores: LoaderCores, left: float) -> Proposal:
+    code = proposal.code
     likely, worst = (max(1 - (cores.step_ms - ms) / cores.loading_ms, left) for ms in (cores.likely_ms, cores.worst_ms))
     if cores.threads_for_loop < cores.cpu.loop_threads:
         code = f"torch.set_num_threads({cores.threads_for_loop})  # leaves cores to the workers\n{code}"
     return replace(proposal, code=code, edits=[Edit(input=likely), Edit(input=max(worst, likely, LEFT_AT_WORST))])
 
 
-def _code(has_workers: bool, batch_ms: float, step_ms: float) -> str:
-    factor = max(math.ceil(HEADROOM * batch_ms / step_ms), 2)
-    workers = f"{factor} * workers_now" if has_workers else factor
+def _code(workers: str, step_ms: float) -> str:
     return (
         f"loader = DataLoader(\n    dataset,\n    batch_size=batch_size,\n    num_workers={workers},"
         f"  # a batch is needed every {duration(step_ms)}\n    persistent_workers=True,\n    pin_memory=True,\n)"

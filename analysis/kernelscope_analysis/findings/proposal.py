@@ -33,6 +33,7 @@ class Proposal:
     excludes: list[str] = field(default_factory=list)  # causes whose fixes cannot be made together with this one
     scope: str | None = None  # the part of the step that the fix covers, where it cannot cover all
     obstacle: str | None = None  # why it cannot, as a sentence
+    loader_workers: int | None = None  # how many the fix takes, if that is known and the cores suffice
 
 
 Rule = Callable[[Evidence], Proposal | None]

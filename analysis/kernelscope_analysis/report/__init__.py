@@ -49,7 +49,7 @@ __all__ = [
 ]
 
 SCHEMA_VERSION = 1  # of the JSON; adding a field with a default keeps it
-ANALYSIS_VERSION = 7  # rises when the same input would give other figures
+ANALYSIS_VERSION = 8  # rises when the same input would give other figures
 
 
 class Missing(Struct, kw_only=True):

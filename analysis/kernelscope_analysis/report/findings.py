@@ -24,6 +24,7 @@ class Finding(Struct, kw_only=True):
     needs: list[str] = []  # causes to fix first
     scope: str | None = None  # the part of the step that the fix covers, where it cannot cover all of it
     run_speedup: float | None = None  # of all steps together, where `speedup` is of one kind of step
+    loader_workers: int | None = None  # how many the fix takes, if that is known and the cores suffice
 
 
 class RuledOut(Struct, kw_only=True):

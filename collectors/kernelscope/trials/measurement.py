@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from kernelscope.harness.child_process import ChildDied, ChildError
 from kernelscope.trials.checker import Checker, ScriptChecker
 from kernelscope.trials.pool import DoesNotApply, Profiled, VariantPool
-from kernelscope.trials.predictions import Gains, predict
+from kernelscope.trials.predictions import Gains, can_be_followed, finding_for, predict
 from kernelscope.trials.registry import Fix, in_order
 from kernelscope.trials.result import Trial
 from kernelscope.trials.scripts import ScriptPool
@@ -48,6 +48,8 @@ def attempt(
         state="not_applicable",
         predicted_speedup=finding.speedup if finding else None,
     )
+    if (advice := finding_for(fix, report)) and not can_be_followed(advice):
+        trial.predicted_speedup = None
     if reason := why_not(fix, pool):
         trial.reason = reason
         return trial, None

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from kernelscope.trials.registry import FIXES, Fix, in_order
+from kernelscope.trials.registry import FIXES, MAX_LOADER_WORKERS, Fix, in_order
 from kernelscope.trials.timing import Fixes
 from kernelscope_analysis import Finding, Report
 from kernelscope_analysis.assembly.findings import MIN_SHOWN_SPEEDUP
@@ -20,6 +20,11 @@ class Prediction(NamedTuple):
 def finding_for(fix: Fix, report: Report | None) -> Finding | None:
     found = [*report.findings, *report.minor_findings, *report.options] if report else []
     return next((finding for cause in fix.causes for finding in found if finding.cause == cause), None)
+
+
+def can_be_followed(finding: Finding) -> bool:
+    """Returns whether a trial does what the finding's gain assumes. It cannot add cores, or any number of workers."""
+    return finding.cause != "input_stall" or 0 < (finding.loader_workers or 0) <= MAX_LOADER_WORKERS
 
 
 def predict(fix: Fix, report: Report | None, gains: Gains | None = None) -> Prediction | None:

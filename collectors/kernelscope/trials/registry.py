@@ -3,6 +3,8 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+MAX_LOADER_WORKERS = 32  # in a trial, since each holds a copy of the dataset's objects
+
 
 @dataclass(frozen=True)
 class Fix:

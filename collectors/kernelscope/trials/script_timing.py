@@ -52,8 +52,10 @@ class ScriptRounds(Rounds):
         self._warm_up, self._steps = 1, burst
         self._most_steps = max((self.length - self.reached) // (2 * FEWEST_ROUNDS), 1)
         if self._most_steps > 1:
-            self._warm_up = min(steps_in(TURN_MS, min(self._round(processes).values())), self._most_steps)
-            self._steps = burst * math.ceil(self._warm_up / burst)
+            steps = min(steps_in(TURN_MS, min(self._round(processes).values())), self._most_steps)
+            self._steps = burst * math.ceil(steps / burst)
+            # A paused worker's I/O goes on, so each has a batch ready that must not be timed.
+            self._warm_up = min(self._steps, self._most_steps)
 
     def _round(self, processes: Processes) -> dict[Fixes, float]:
         """A variant with fewer workers than another leaves out the last steps, which are only part of a burst."""

@@ -20,12 +20,15 @@ from kernelscope.harness.timing import TimingLock
 from kernelscope.trials import timing
 from kernelscope.trials.child import SEVERAL_PROCESSES
 from kernelscope.trials.comparison import Run
-from kernelscope.trials.pool import DeviceName, DoesNotApply, ModelInfo, TrialOptions, VariantPool
+from kernelscope.trials.pool import DeviceName, DoesNotApply, ModelInfo, Profiled, TrialOptions, VariantPool
+from kernelscope.trials.predictions import finding_for
 from kernelscope.trials.processes import VariantProcess
+from kernelscope.trials.registry import FIXES, MAX_LOADER_WORKERS
 from kernelscope.trials.result import Code, Mode
 from kernelscope.trials.script_timing import Position, ScriptRounds, catch_up
 from kernelscope.trials.timing import Fixes
 
+WORKERS = FIXES["loader_workers"]
 MIN_STEPS = 20  # for the check, the warm-up and a profile
 # Trackers and hubs that hear this do not wait for a network.
 OFFLINE = {
@@ -100,9 +103,11 @@ class ScriptProcess(VariantProcess):
             raise ChildDied("\n".join([str(error), *hints])) from error
 
     def take_first_steps(
-        self, fixes: Fixes, perturbation: float = 0, survey: bool = False, draws: bool = False
+        self, fixes: Fixes, perturbation: float = 0, survey: bool = False, draws: bool = False, min_workers: int = 0
     ) -> list[Run]:
-        self.observed, _ = self.observe("observe", names=fixes, perturbation=perturbation, survey=survey, draws=draws)
+        self.observed, _ = self.observe(
+            "observe", names=fixes, min_workers=min_workers, perturbation=perturbation, survey=survey, draws=draws
+        )
         return self.observed
 
 
@@ -113,7 +118,7 @@ class ScriptPool(VariantPool):
     def __init__(self, script: Script, timing_lock: TimingLock | None = None, **options: Unpack[TrialOptions]):
         self.script, self._is_surveyed = script, False
         self._length: int | None = None  # the steps that the script is known to have, once it has ended
-        self._ends_badly = False
+        self._ends_badly, self._min_workers = False, 0
         given = options.get("sandbox", True)
         is_isolated = given.isolated if isinstance(given, Sandbox) else given
         if obstacle := why_unavailable() if is_isolated else "the sandbox is turned off":
@@ -147,9 +152,20 @@ class ScriptPool(VariantPool):
 
         return self._threads.submit(observe)
 
+    def profile(self, fixes: Fixes, name: str) -> Profiled:
+        """Takes the number of loader workers from the report, since its prediction is for that many."""
+        profiled = super().profile(fixes, name)
+        stall = finding_for(WORKERS, profiled.report)
+        if stall and stall.loader_workers and WORKERS.name not in fixes:
+            self._min_workers = min(max(stall.loader_workers, self._min_workers), MAX_LOADER_WORKERS)
+            self.refusals.pop(WORKERS.name, None)  # it was for the usual number
+        return profiled
+
     def code(self, fixes: Fixes) -> Code:
         code = super().code(fixes)
         switches = [word for name in fixes for word in ("--fix", name)]
+        if WORKERS.name in fixes and self._min_workers:
+            switches += ["--min-workers", str(self._min_workers)]
         code.command = shlex.join(["kernelscope", "run", *switches, "--", *self.script.command])
         return code
 
@@ -221,7 +237,7 @@ class ScriptPool(VariantPool):
         process.timeout, began = self._timeout, time.monotonic()
         is_first = not (fixes or self._is_surveyed)
         cast(ScriptProcess, process).take_first_steps(
-            fixes, survey=is_first, draws=self._is_surveyed and self.info.draws
+            fixes, survey=is_first, draws=self._is_surveyed and self.info.draws, min_workers=self._min_workers
         )
         if is_first:
             self.info = process.ask("describe_model", ScriptInfo)

@@ -105,6 +105,7 @@ def test_workers_gain_only_as_much_as_the_cores_allow(tmp_path, name, use, fix, 
 
     assert (stall.fix, stall.step_ms_after) == (fix, pytest.approx(step_ms, rel=0.02))
     assert stall.speedup_range[0] == pytest.approx(110 / worst_ms, rel=0.03)
+    assert (stall.loader_workers is None) == (name == FROM_WORKERS or fix.startswith("More cores"))
 
 
 def test_the_code_shares_the_cores_between_the_loop_and_the_workers(tmp_path):
@@ -122,11 +123,13 @@ def test_the_loop_keeps_its_threads_beside_a_loader_that_hardly_computes(tmp_pat
     assert "set_num_threads" not in stall.code
 
 
-def test_workers_are_multiplied_by_how_much_sooner_a_batch_is_needed_with_headroom(tmp_path):
-    stall = analyzed(train(2, 0, True, steps=5)[0], tmp_path, **timed(4, 160_000, True)).report.findings[0]
+@pytest.mark.parametrize(("now", "written", "count"), [(None, "6 * workers_now", None), (4, "24", 24)])
+def test_workers_are_multiplied_by_how_much_sooner_a_batch_is_needed_with_headroom(tmp_path, now, written, count):
+    facts = timed(4, 160_000, True) | {"loader_workers": now}
+    stall = analyzed(train(2, 0, True, steps=5)[0], tmp_path, **facts).report.findings[0]
 
     assert stall.step_ms_after == pytest.approx(10.3, rel=0.02)
-    assert "num_workers=6 * workers_now" in stall.code
+    assert (f"num_workers={written}," in stall.code, stall.loader_workers) == (True, count)
 
 
 def launching(name, slowdown, kernel_us):

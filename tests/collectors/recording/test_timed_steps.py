@@ -73,6 +73,7 @@ def test_a_bundle_holds_the_wait_for_workers_and_the_use_of_the_cpu(tmp_path, de
     threads = torch.get_num_threads() if device == "cpu" else 1
 
     assert 0 < profile.batch_wait_ms < profile.step_ms
+    assert profile.loader_workers == 1
     assert (profile.cpu.cores, profile.cpu.loop_threads) == (cpu_meter.usable_cores(), threads)
 
 

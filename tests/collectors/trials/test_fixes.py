@@ -99,7 +99,7 @@ def test_a_loader_is_pinned_only_if_it_has_or_gets_workers():
 
     def pin(workers, *others):
         loader = torch.utils.data.DataLoader([0], num_workers=workers)
-        return pinned_memory.for_loader(loader, (*others, "pinned_memory"))
+        return pinned_memory.for_loader(loader, (*others, "pinned_memory"), 0)
 
     assert pin(1) == pin(0, "loader_workers") == {"pin_memory": True}
     with pytest.raises(NotApplicable, match="no workers"):

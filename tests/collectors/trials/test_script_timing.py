@@ -14,18 +14,20 @@ import time, torch
 clock = 0
 time.perf_counter = lambda: clock
 model = torch.nn.Linear(8, 5)
-for step in range({steps}):
+for step in torch.utils.data.DataLoader(range({steps}), num_workers={workers}):
     clock += 0.008
     model(torch.ones(8))
 """
 
 
-def open_steady(folder, steps):
-    (folder / "train.py").write_text(STEADY.format(steps=steps))
+def open_steady(folder, steps, workers=0):
+    (folder / "train.py").write_text(STEADY.format(steps=steps, workers=workers))
     return scripts.open_pool(scripts.Script([sys.executable, "train.py"], folder), device="cpu")
 
 
-def test_a_turn_warms_up_for_as_long_as_it_is_timed_even_after_the_script_has_ended(tmp_path, monkeypatch):
+@pytest.fixture
+def turns(monkeypatch):
+    """The steps of each turn's warm-up, and those that are timed."""
     turns, take_turn = [], script_timing.take_turn
 
     def note_turn(process, after, until):
@@ -33,6 +35,17 @@ def test_a_turn_warms_up_for_as_long_as_it_is_timed_even_after_the_script_has_en
         return take_turn(process, after=after, until=until)
 
     monkeypatch.setattr(script_timing, "take_turn", note_turn)
+    return turns
+
+
+def test_a_turns_warm_up_takes_the_batch_that_each_paused_worker_has_ready(tmp_path, turns):
+    with open_steady(tmp_path, steps=10**5, workers=3) as pool:
+        pool.time()
+
+    assert set(turns[1:]) == {(6, 6)}
+
+
+def test_a_turn_warms_up_for_as_long_as_it_is_timed_even_after_the_script_has_ended(tmp_path, turns):
     with open_steady(tmp_path, steps=110) as pool:
         first = pool.running(())
         pool.time()

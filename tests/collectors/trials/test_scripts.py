@@ -7,6 +7,7 @@ import subprocess
 import sys
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from types import SimpleNamespace
 
 import pytest
 from click.testing import CliRunner
@@ -15,7 +16,7 @@ from kernelscope.cli import kernelscope
 from kernelscope.cli.trials_terminal import print_result
 from kernelscope.harness.sandbox import private_copies, why_unavailable
 from kernelscope.harness.sandbox.local import script_sandbox
-from kernelscope.trials import scripts
+from kernelscope.trials import pool, predictions, scripts
 from kernelscope.trials.result import Optimization, Trials
 from kernelscope.trials.script_timing import Position
 from tests.collectors.trials.models import give_times
@@ -204,10 +205,60 @@ for step in range(10**5):
 def test_the_workers_of_a_loader_without_a_name_are_known():
     source = INFERENCE.format(steps=99, item="1").replace("DataLoader(Items())", "DataLoader(Items(), num_workers=3)")
     Path("train.py").write_text(source)
-    with scripts.open_pool(scripts.Script([sys.executable, "train.py"]), device="cpu") as pool:
-        position = pool.running(()).ask("position", Position)
+    with scripts.open_pool(scripts.Script([sys.executable, "train.py"]), device="cpu") as variants:
+        position = variants.running(()).ask("position", Position)
 
     assert (position.workers, position.prefetched) == (3, 6)
+
+
+def test_no_variant_pays_for_memory_that_glibc_happens_to_give_back():
+    source = """\
+import itertools, resource, torch
+model = torch.nn.Linear(8, 5)
+for step in itertools.count():
+    before = resource.getrusage(resource.RUSAGE_THREAD).ru_minflt
+    len([b"x" * 2**22 for _ in range(16)])
+    faults = resource.getrusage(resource.RUSAGE_THREAD).ru_minflt - before
+    assert step not in (4, 5) or faults < 2**12, f"{faults} page faults"
+    model(torch.ones(8))
+"""
+
+    assert (result := try_(source, "--only=tf32")).exit_code == 0, result.output
+
+
+EIGHT_WORKERS = """\
+import torch
+class Items(torch.utils.data.Dataset):
+    def __len__(self): return 10**6
+    def __getitem__(self, index): return torch.ones(8)
+model = torch.nn.Linear(8, 8)
+for batch in torch.utils.data.DataLoader(Items(), num_workers=8):
+    model(batch)
+"""
+
+
+@pytest.mark.parametrize(("advised", "given", "predicted"), [(9, 9, 3), (11, 10, None), (None, None, None)])
+def test_a_loader_gets_the_workers_that_the_prediction_assumes(monkeypatch, advised, given, predicted):
+    def with_stall(*arguments):
+        report, scenarios = analyze(*arguments)
+        report.findings = [SimpleNamespace(cause="input_stall", loader_workers=advised, speedup=3)]
+        return report, scenarios
+
+    analyze = pool.report_and_scenarios
+    monkeypatch.setattr(pool, "report_and_scenarios", with_stall)
+    for module in (scripts, predictions):
+        monkeypatch.setattr(module, "MAX_LOADER_WORKERS", 10)
+    give_times(monkeypatch, loader_workers=0.5)
+    (trial,) = Trials.from_json(try_(EIGHT_WORKERS, "--only=loader_workers", "--json").stdout).trials
+
+    assert trial.predicted_speedup == predicted
+    if given:
+        assert f"num_workers={given}," in trial.code.patch
+        counting = "    import multiprocessing\n    raise SystemExit(len(multiprocessing.active_children()))\n"
+        Path("train.py").write_text(EIGHT_WORKERS + counting)
+        assert subprocess.run([sys.executable, "-m", *shlex.split(trial.code.command)]).returncode == given
+    else:
+        assert "has 8 workers already" in trial.reason
 
 
 @pytest.mark.parametrize("when", ["True", "index == 5"], ids=["always", "in one step"])

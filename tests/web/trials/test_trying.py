@@ -2,11 +2,13 @@ import pytest
 from django.db import connection
 from django.test import Client
 from django.test.utils import CaptureQueriesContext
+from msgspec.structs import replace
 
 from kernelscope.trials.result import BatchPoint, BatchSweep, FixAttempt, Optimization
 from kernelscope_analysis.formatting import speedup
 from kernelscope_web.projects.models import Project
-from kernelscope_web.submissions.models import Submission
+from kernelscope_web.runs import storage
+from kernelscope_web.submissions.models import Kind, Submission, TrialRecord
 from kernelscope_web.submissions.trials.offers import findings_of
 from kernelscope_web.teams.models import Role, Team
 from tests.web.submissions.helpers import KERNEL
@@ -43,6 +45,26 @@ def test_a_fix_that_no_finding_names_can_be_tried_from_the_optimize_page(member,
     trial_page = member.post(address, {"fix": "channels_last"}).url
     answer(worker, "channels_last", 1.3)
     assert "Measured 1.30×, outputs match." in words(member.get(trial_page))
+
+
+@pytest.mark.parametrize(("workers", "is_followed"), [(12, True), (200, False), (None, False)])
+def test_a_stall_is_tried_and_judged_only_with_the_workers_and_cores_that_it_assumes(
+    member, run, worker, tried, monkeypatch, workers, is_followed
+):
+    def with_stall(run):
+        report = read_report(run)
+        stall = replace(report.findings[0], cause="input_stall", loader_workers=workers, speedup=7)
+        return replace(report, findings=[stall])
+
+    read_report = storage.read_report
+    monkeypatch.setattr(storage, "read_report", with_stall)
+    Submission.objects.update(kind=Kind.SCRIPT)
+    card = f"/runs/{run.pk}/findings/input_stall/parts/trial/"
+    assert ("Try it" in words(member.get(card))) == is_followed
+
+    tried(2.0, fix="loader_workers")
+    assert ("Predicted 7.0×, measured 2.0×" in words(member.get(card))) == is_followed
+    assert TrialRecord.objects.get().predicted_speedup == (7 if is_followed else None)
 
 
 def test_a_trial_that_fails_says_why_as_text(member, run, tried, ask, worker):

@@ -20,6 +20,7 @@ class Fetch(NamedTuple):
 class LoaderWaits:
     def __init__(self) -> None:
         self._fetches, self._step = list[Fetch](), 0
+        self.workers: int | None = None  # of the loader that last gave the loop a batch
 
     @contextmanager
     def measuring(self) -> Iterator[None]:
@@ -36,6 +37,7 @@ class LoaderWaits:
             finally:
                 if threading.get_ident() == thread:  # a background thread delays nothing
                     self._fetches.append(Fetch(self._step, (time.perf_counter() - began) * 1000, is_within_epoch))
+                    self.workers = loader._num_workers
 
         setattr(loader_type, "_next_data", next_data)  # noqa: B010
         try:

@@ -29,7 +29,7 @@ class TimedSteps:
     def write_times(self, manifest: Manifest) -> None:
         """Takes the step time and the wait for a batch from the same steps, so that one is a part of the other."""
         manifest.step_ms, steps = self._stopwatch.step_ms(self.count, self._waits.recurring_ms())
-        manifest.batch_wait_ms = self._waits.per_batch_ms(steps)
+        manifest.batch_wait_ms, manifest.loader_workers = self._waits.per_batch_ms(steps), self._waits.workers
 
 
 @contextmanager

@@ -23,9 +23,10 @@ _ABSENT = {
 }
 
 
-def start(names: list[str]) -> None:
+def start(names: list[str], min_workers: int) -> None:
     """`kernelscope run` injects this."""
     script = FixedScript(names)
+    script.min_workers = min_workers
     script.on_settled = script.tell_outcome  # type: ignore[method-assign]
     script.install()
 
@@ -36,6 +37,7 @@ class FixedScript(StepFinder):
         self.has_optimizer = mode == "training"
         self.names, self.steps, self.patch = tuple(names), 0, Patch(Path.cwd())
         self.surveyed: Sequence[str] = ()  # fixes that are only asked whether they apply
+        self.min_workers = 0  # that `loader_workers` gives a loader
         self.models: list[Any] = []
         self.workers = self.prefetched = 0  # the most that a loader has, and the batches that they prepare ahead
         self._loaders: WeakSet[Any] = WeakSet()
@@ -100,7 +102,8 @@ class FixedScript(StepFinder):
             return
         self._loaders.add(loader)
         if site is None or site not in self._loader_keywords:
-            self._loader_keywords[site] = self._keywords("for_loader", loader, site, (*self.names, *self.surveyed))
+            names = (*self.names, *self.surveyed)
+            self._loader_keywords[site] = self._keywords("for_loader", loader, site, names, self.min_workers)
         vars(loader).update(self._loader_keywords[site])  # its `__setattr__` refuses some of them
         if loader.num_workers and loader.prefetch_factor is None:
             loader.prefetch_factor = 2  # the constructor's default

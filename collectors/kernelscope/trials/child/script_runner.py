@@ -115,13 +115,13 @@ class ScriptRunner(Service):
     def __init__(self, script: ObservedScript) -> None:
         self._script = script
 
-    def observe(self, names: list[str], perturbation: float, survey: bool, draws: bool) -> Steps:
+    def observe(self, names: list[str], min_workers: int, perturbation: float, survey: bool, draws: bool) -> Steps:
         """Applies the fixes and takes the first steps. With `survey`, it also finds which other fixes would apply."""
         script = self._script
         if ranks.is_distributed():
             raise TaskError("It has several ranks. Run it on one GPU, as with `torchrun --nproc-per-node 1`.")
         script.names, script.surveyed = tuple(names), list(EVERY_FIX) * survey
-        script.observer.perturbation = perturbation
+        script.min_workers, script.observer.perturbation = min_workers, perturbation
         if draws and COMPILING & set(names):
             script.observer.draw_eagerly()
         yield from self._steps(1)

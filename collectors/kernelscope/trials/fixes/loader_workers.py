@@ -7,13 +7,13 @@ from torch.utils.data import DataLoader, IterableDataset
 
 from kernelscope.trials.fixes import NotApplicable
 
-MAX_WORKERS = 8  # each holds a copy of the dataset's objects
+USUAL_WORKERS = 8  # where there are as many cores; each holds a copy of the dataset's objects
 
 
-def for_loader(loader: DataLoader, fixes: tuple[str, ...]) -> dict[str, Any]:
+def for_loader(loader: DataLoader, fixes: tuple[str, ...], min_workers: int) -> dict[str, Any]:
     if isinstance(loader.dataset, IterableDataset):
         raise NotApplicable("Each worker would repeat an iterable dataset's items, unless the dataset shares them out.")
     cores = len(os.sched_getaffinity(0))
-    if loader.num_workers >= (workers := min(cores, MAX_WORKERS)):
+    if loader.num_workers >= (workers := max(min(cores, USUAL_WORKERS), min_workers)):
         raise NotApplicable(f"The DataLoader has {loader.num_workers} workers already, on {cores} cores.")
     return {"num_workers": workers, "persistent_workers": True}

@@ -26,7 +26,7 @@ class Uploads(torch.overrides.TorchFunctionMode):
         return result
 
 
-def for_loader(loader: torch.utils.data.DataLoader, fixes: tuple[str, ...]) -> dict[str, Any]:
+def for_loader(loader: torch.utils.data.DataLoader, fixes: tuple[str, ...], min_workers: int) -> dict[str, Any]:
     if loader.pin_memory:
         raise NotApplicable("The DataLoader pins its batches already.")
     # A loader with workers pins on one thread of its own. Without, each copy waits for a thread on every core.

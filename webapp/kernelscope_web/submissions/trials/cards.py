@@ -5,6 +5,7 @@ from typing import Any
 
 from django.http import HttpRequest
 
+from kernelscope.trials.predictions import can_be_followed
 from kernelscope.trials.registry import fix_for
 from kernelscope_analysis.report import Finding
 from kernelscope_web.runs.models import Run
@@ -25,7 +26,7 @@ class Cards:
         fix = fix_for(finding.cause)
         if not fix or self._run.shared_as:
             return {}
-        source, latest = self._source, self._latest.get(fix.name)
+        source, latest = (self._source, self._latest.get(fix.name)) if can_be_followed(finding) else (None, None)
         return {
             "run": self._run,
             "finding": finding,

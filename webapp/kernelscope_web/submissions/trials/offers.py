@@ -5,6 +5,7 @@ from typing import Any
 from django.core.exceptions import ValidationError
 from django.db import transaction
 
+from kernelscope.trials.predictions import can_be_followed
 from kernelscope.trials.registry import FIXES, Fix
 from kernelscope_analysis.report import Finding
 from kernelscope_web.accounts.models import User
@@ -40,7 +41,7 @@ def findings_of(run: Run) -> dict[str, Finding]:
 def finding_for(run: Run | None, fix: str) -> Finding | None:
     if not (run and run.results_folder and fix in FIXES):
         return None
-    findings = findings_of(run)
+    findings = {cause: finding for cause, finding in findings_of(run).items() if can_be_followed(finding)}
     return next((findings[cause] for cause in FIXES[fix].causes if cause in findings), None)
 
 

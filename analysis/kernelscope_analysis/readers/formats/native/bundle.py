@@ -36,6 +36,7 @@ class Manifest(Struct, kw_only=True):
     step_ms: Positive | None = None
     host_ms: Positive | None = None
     batch_wait_ms: Positive | None = None
+    loader_workers: Count | None = None
     cpu: CpuUse | None = None
     environment: dict[str, str] = {}
     health: HealthLog | None = None
@@ -76,6 +77,7 @@ def describe(profiles: Sequence[Profile], manifest: Manifest) -> None:
         profile.step_ms = profile.step_ms or manifest.step_ms
         profile.host_ms = profile.host_ms or manifest.host_ms
         profile.batch_wait_ms = profile.batch_wait_ms or manifest.batch_wait_ms
+        profile.loader_workers = profile.loader_workers or manifest.loader_workers
         profile.cpu = profile.cpu or manifest.cpu
         profile.environment = environment | profile.environment
         profile.warnings += warnings + (health.warnings(state, manifest.rank) if state else [])
