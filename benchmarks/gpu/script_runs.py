@@ -57,13 +57,23 @@ class Run:
         self.resume()
         while self.process.poll() is None and (len(clocks) < 2 or clocks[-1][1] - clocks[0][1] < seconds):
             time.sleep(0.05)
-            clocks = [(int(each[1]), float(each[2])) for each in map(CLOCK.search, self.lines[start:]) if each][1:]
+            clocks = self._clocks(start)[1:]
         self.signal(signal.SIGSTOP)
         steps_ms = [1000 * (end - start) / (last - first) for (first, start), (last, end) in pairwise(clocks)]
         return statistics.median(steps_ms) if steps_ms else None
 
+    def last_step_ms(self, seconds):
+        """Returns the mean step time by the script's own clock, over the last seconds that it has logged."""
+        clocks = self._clocks(0)
+        last, end = clocks[-1]
+        first, start = next(each for each in clocks if end - each[1] <= seconds or each is clocks[-2])
+        return 1000 * (end - start) / (last - first)
+
     def end(self):
         self.signal(signal.SIGKILL)
+
+    def _clocks(self, first_line):
+        return [(int(each[1]), float(each[2])) for each in map(CLOCK.search, self.lines[first_line:]) if each]
 
     def _read(self):
         for line in self.process.stdout:
