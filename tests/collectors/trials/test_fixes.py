@@ -92,15 +92,15 @@ def test_a_copy_of_a_model_shares_what_was_pinned_even_if_it_also_uploads_new_te
     assert [first] == pinned_memory.PINNED
 
 
-def test_a_loader_is_pinned_only_if_it_has_or_gets_workers():
+def test_a_loader_is_pinned_only_if_it_has_workers_or_gets_them_for_a_gpu(monkeypatch):
     import torch
+    from torch.utils.data import DataLoader
 
-    from kernelscope.trials.fixes import NotApplicable, pinned_memory
+    from kernelscope.trials.fixes import NotApplicable, loader_workers, pinned_memory
 
-    def pin(workers, *others):
-        loader = torch.utils.data.DataLoader([0], num_workers=workers)
-        return pinned_memory.for_loader(loader, (*others, "pinned_memory"), 0)
-
-    assert pin(1) == pin(0, "loader_workers") == {"pin_memory": True}
+    assert pinned_memory.for_loader(DataLoader([0], num_workers=1), 0) == {"pin_memory": True}
     with pytest.raises(NotApplicable, match="no workers"):
-        pin(0)
+        pinned_memory.for_loader(DataLoader([0]), 0)
+    for uses_gpu in (False, True):
+        monkeypatch.setattr(torch.cuda, "is_initialized", lambda answer=uses_gpu: answer)
+        assert loader_workers.for_loader(DataLoader([0]), 0).get("pin_memory", False) == uses_gpu

@@ -102,8 +102,7 @@ class FixedScript(StepFinder):
             return
         self._loaders.add(loader)
         if site is None or site not in self._loader_keywords:
-            names = (*self.names, *self.surveyed)
-            self._loader_keywords[site] = self._keywords("for_loader", loader, site, names, self.min_workers)
+            self._loader_keywords[site] = self._keywords("for_loader", loader, site, self.min_workers)
         vars(loader).update(self._loader_keywords[site])  # its `__setattr__` refuses some of them
         if loader.num_workers and loader.prefetch_factor is None:
             loader.prefetch_factor = 2  # the constructor's default

@@ -1,10 +1,10 @@
 """Each fix is a module, whose functions say what to change. A trial runs the very lines that its result shows.
 
-    for_model(model, context)                lines of Python, which name the model `model`
-    for_optimizer(optimizer)                 keyword arguments for its constructor
-    for_loader(loader, fixes, min_workers)   likewise, given the names of all that are applied together
-    for_task(step, inputs)                   lines for a task's `step`, in place of the three above
-    confirm(models)                          called after the first steps, if only they show whether the fix applied
+    for_model(model, context)         lines of Python, which name the model `model`
+    for_optimizer(optimizer)          keyword arguments for its constructor
+    for_loader(loader, min_workers)   likewise
+    for_task(step, inputs)            lines for a task's `step`, in place of the three above
+    confirm(models)                   called after the first steps, by a fix that knows only then whether it applied
 
 A fix has those that it needs. Each raises `NotApplicable` if there is nothing to change.
 """

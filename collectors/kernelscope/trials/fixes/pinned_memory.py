@@ -26,14 +26,14 @@ class Uploads(torch.overrides.TorchFunctionMode):
         return result
 
 
-def for_loader(loader: torch.utils.data.DataLoader, fixes: tuple[str, ...], min_workers: int) -> dict[str, Any]:
+def for_loader(loader: torch.utils.data.DataLoader, min_workers: int) -> dict[str, Any]:
     if loader.pin_memory:
         raise NotApplicable("The DataLoader pins its batches already.")
     # A loader with workers pins on one thread of its own. Without, each copy waits for a thread on every core.
-    if not (loader.num_workers or "loader_workers" in fixes):
+    if not loader.num_workers:
         raise NotApplicable(
             "The DataLoader has no workers, so pinning would stall the loop whenever any core is busy. "
-            "Optimize tries it on top of loader workers."
+            "The fix `loader_workers` adds both."
         )
     return {"pin_memory": True}
 
