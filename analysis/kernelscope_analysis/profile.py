@@ -362,8 +362,8 @@ class Profile:
     environment: dict[str, str] = field(default_factory=dict)  # such as "PyTorch": "2.11.0"; a label a line on a page
     step_ms: float | None = None  # without the profiler, where the recorder timed it
     host_ms: float | None = None  # likewise, the time to issue one step to an idle GPU
-    batch_wait_ms: float | None = None  # likewise, the mean wait for a batch from a DataLoader's workers
-    loader_workers: int | None = None  # the number of those workers
+    batch_wait_ms: float | None = None  # likewise, the mean wait for a batch from a DataLoader
+    loader_workers: int | None = None  # of that DataLoader
     cpu: CpuUse | None = None  # during the timed steps
 
     @property

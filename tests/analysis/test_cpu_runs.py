@@ -38,7 +38,8 @@ def test_an_operator_that_does_its_own_work_is_a_hotspot_and_one_that_dispatches
 def test_all_the_time_in_a_loader_is_a_wait_for_input(tmp_path):
     def step(machine):
         with machine.range("enumerate(DataLoader)#_SingleProcessDataLoaderIter.__next__"):
-            machine.work(10_000)
+            machine.work(7000)
+            operator(machine, "aten::upsample_bicubic2d", 3000)
         operator(machine, "aten::mm", 4000)
         with machine.range("autograd::engine::evaluate_function: MmBackward0", "cpu_op"):
             operator(machine, "aten::mm", 1000)

@@ -10,6 +10,7 @@ from kernelscope_analysis.metrics.timeline import Timeline
 from kernelscope_analysis.profile import RangeKind, Ranges
 
 _LOADER = re.compile(r"DataLoader|DataPipe|data.?load|next.?batch|get.?batch", re.IGNORECASE)
+FETCH_RANGE = "DataLoaderIter."  # in the name of a fetch from one of PyTorch's DataLoaders
 WORKERS_RANGE = "_MultiProcessingDataLoaderIter"  # in the name of a fetch from a DataLoader's workers
 _COMPILING = re.compile(r"^dynamo$|compile_inner|entire_frame_compile")
 
@@ -19,9 +20,11 @@ def loader_time(timeline: Timeline) -> Intervals:
     return Intervals.union(named.start_ns, named.end_ns)
 
 
-def fetches_from_workers(timeline: Timeline) -> Ranges:
+def batch_fetches(timeline: Timeline) -> Intervals:
+    """Return when the loop asked one of PyTorch's DataLoaders for a batch."""
     named = _loading(timeline)
-    return named.take(where_text(timeline.strings, named.name, lambda name: WORKERS_RANGE in name))
+    fetches = named.take(where_text(timeline.strings, named.name, lambda name: FETCH_RANGE in name))
+    return Intervals.union(fetches.start_ns, fetches.end_ns)
 
 
 def _loading(timeline: Timeline) -> Ranges:

@@ -141,9 +141,10 @@ def _measure(
     is_bulk = uploads & ((gpu.bytes[work] > STAGED_AT_ONCE_BYTES) | (gpu.bytes[work] == ABSENT))
     # A batch's labels may go just before its data.
     uploads &= np.convolve(is_bulk, np.ones(4))[3:] > 0
-    time = with_unnamed_loader(host.split(host_began, host_ended, slowdown), uploads, slowdown)
+    time = host.split(host_began, host_ended, slowdown)
+    unrecorded = unrecorded_waits(timeline, host_began, host_ended, time.input)
+    time = with_unnamed_loader(time, uploads, slowdown)
     time = without_long_dispatch(time, ~is_wait & timeline.sites.in_optimizer[work], slowdown)
-    unrecorded = np.maximum(unrecorded_waits(timeline, host_began, host_ended), -time.input)
     # A launch call that is slow to load its kernel already counts as the profiler's time, and does not come again.
     launches_in_call = np.bincount(call[is_launch], minlength=call.max() + 2)[call]
     is_lone_kernel = is_launch & timeline.is_kernel[work] & (launches_in_call == 1)

@@ -6,7 +6,7 @@ import numpy as np
 
 from kernelscope_analysis.calls import GRAPH_LAUNCH
 from kernelscope_analysis.metrics.grouping import distinct
-from kernelscope_analysis.metrics.host_activity import fetches_from_workers, loader_time
+from kernelscope_analysis.metrics.host_activity import batch_fetches, loader_time
 from kernelscope_analysis.metrics.intervals import Intervals
 from kernelscope_analysis.metrics.launch import queue_depth
 from kernelscope_analysis.metrics.nesting import where_text
@@ -71,14 +71,15 @@ class HostActivity:
         )
 
 
-def unrecorded_waits(timeline: Timeline, began: Ints, ended: Ints) -> Floats:
-    """Return how much longer each stretch waits for a DataLoader's workers when no profiler lets them run ahead."""
-    if (wait_ms := timeline.profile.batch_wait_ms) is None:
+def unrecorded_waits(timeline: Timeline, began: Ints, ended: Ints, input_ns: Floats) -> Floats:
+    """Return how much longer than `input_ns` each stretch waits for a DataLoader in the steps without a profiler."""
+    fetches, launches = batch_fetches(timeline), timeline.issued_ns[timeline.launched]
+    # The timed wait of a loader that uses the GPU holds its launches and syncs, which the replay has already.
+    if (wait_ms := timeline.profile.batch_wait_ms) is None or fetches.within(launches, launches + 1).any():
         return np.zeros(len(began))
-    fetches = fetches_from_workers(timeline)
-    starts = np.sort(fetches.start_ns)
-    count = np.searchsorted(starts, ended) - np.searchsorted(starts, began)
-    return count * wait_ms * 1e6 - Intervals.union(fetches.start_ns, fetches.end_ns).within(began, ended)
+    count = np.searchsorted(fetches.starts, ended) - np.searchsorted(fetches.starts, began)
+    share = fetches.within(began, ended) / loader_time(timeline).within(began, ended).clip(min=1)
+    return count * wait_ms * 1e6 - input_ns * share
 
 
 def with_unnamed_loader(time: HostTime, uploads: Mask, slowdown: float) -> HostTime:

@@ -33,7 +33,7 @@ class Manifest:
     calibration: dict[str, Any] | None = None
     warnings: list[str] = field(default_factory=list)
     host_ms: float | None = None  # to issue one step to an idle GPU, without any profiler
-    batch_wait_ms: float | None = None  # for a DataLoader's workers, in the timed steps
+    batch_wait_ms: float | None = None  # for a DataLoader, in the timed steps
     loader_workers: int | None = None  # likewise
     cpu: CpuUse | None = None  # likewise
 

@@ -1,4 +1,4 @@
-"""What a bundle's timed steps add to a trace: the wait for a loader's workers, and the CPU time of its batches."""
+"""What a bundle's timed steps add to a trace: the wait for a loader, and the CPU time of its batches."""
 
 import json
 
@@ -73,15 +73,38 @@ def test_workers_that_keep_up_with_the_gpu_are_no_stall(tmp_path, syncs):
     assert "input_stall" not in [each.cause for each in report.findings]
 
 
-def loading(name):
+def loading(name, batch_us=100_000):
     def step(machine):
         with machine.range(name):
-            machine.work(100_000)
+            machine.work(batch_us)
         with machine.range("aten::mm", "cpu_op"):
             machine.launch("gemm", 10_000)
         machine.sync()
 
     return Machine().run(step)
+
+
+@pytest.mark.parametrize("traced_us", [5_000, 20_000, 200_000])
+def test_a_loader_without_workers_takes_as_long_as_in_the_timed_steps(tmp_path, traced_us):
+    report = analyzed(
+        loading(IN_PROCESS, traced_us), tmp_path, step_ms=30.05, batch_wait_ms=20, loader_workers=0
+    ).report
+    stall = finding(report, "input_stall")
+
+    assert (report.warnings, stall.step_ms_after) == ([], pytest.approx(10.3, rel=0.02))
+    assert stall.loader_workers == 3
+
+
+def test_the_timed_wait_of_a_loader_that_waits_for_the_gpu_is_no_stall(tmp_path):
+    def step(machine):
+        with machine.range(IN_PROCESS):
+            machine.launch("index", 10)
+            machine.sync()
+        machine.launch("gemm", 10_000)
+
+    report = analyzed(Machine().run(step), tmp_path, step_ms=10.05, batch_wait_ms=10, loader_workers=0).report
+
+    assert "input_stall" not in [each.cause for each in report.findings]
 
 
 def cpu(cores, loop, workers=0, threads=1):

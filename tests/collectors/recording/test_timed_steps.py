@@ -60,6 +60,24 @@ def test_the_step_time_and_the_wait_for_a_batch(clock, monkeypatch, waits, pause
     assert time_loop(clock, monkeypatch, waits, pauses) == pytest.approx(expected)
 
 
+@pytest.mark.parametrize("is_nested", [False, True])
+def test_a_loader_without_workers_is_timed_once_and_its_lone_pause_is_left_out(clock, is_nested):
+    def collate(items):
+        clock.ms += 500 if items == [4] else 20
+
+    loader, manifest = torch.utils.data.DataLoader(range(10), collate_fn=collate), Manifest()
+    if is_nested:
+        inner = iter(loader)
+        loader = torch.utils.data.DataLoader(range(10), collate_fn=lambda items: next(inner))
+    with timed_steps(TorchDevice("cpu")) as timed:
+        for _ in loader:
+            clock.ms += 10
+            timed.end_step()
+        timed.write_times(manifest)
+
+    assert (manifest.step_ms, manifest.batch_wait_ms, manifest.loader_workers) == pytest.approx((30, 20, 0))
+
+
 def test_a_wait_in_a_background_thread_is_not_the_loops(clock, monkeypatch):
     assert time_loop(clock, monkeypatch, {}, {}, in_background=True) == (pytest.approx(10), None)
 

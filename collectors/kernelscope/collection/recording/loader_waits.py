@@ -1,6 +1,7 @@
-"""How long the timed steps wait for a DataLoader's workers.
+"""How long the timed steps wait for a DataLoader.
 
-A trace cannot tell: the workers fill their queue while the profiler starts, and they deliver in bursts.
+A trace cannot tell. It has few batches, and slows the code that prepares them. Workers fill their queue while the
+profiler starts, and they deliver in bursts.
 """
 
 import statistics
@@ -14,45 +15,55 @@ from typing import Any, NamedTuple
 class Fetch(NamedTuple):
     step: int
     ms: float
-    is_within_epoch: bool  # else the workers may have had to start or stop
+    recurs: bool  # it is a wait for workers within an epoch, where they need not start or stop
 
 
 class LoaderWaits:
     def __init__(self) -> None:
-        self._fetches, self._step = list[Fetch](), 0
-        self.workers: int | None = None  # of the loader that last gave the loop a batch
+        self._fetches, self._step, self._is_fetching = list[Fetch](), 0, False
+        self.workers: int | None = None  # the most that one of the loop's loaders has
 
     @contextmanager
     def measuring(self) -> Iterator[None]:
-        from torch.utils.data.dataloader import _MultiProcessingDataLoaderIter as loader_type
+        from torch.utils.data import dataloader
 
+        with (
+            self._timing(dataloader._SingleProcessDataLoaderIter),
+            self._timing(dataloader._MultiProcessingDataLoaderIter),
+        ):
+            yield
+
+    @contextmanager
+    def _timing(self, loader_type: Any) -> Iterator[None]:
         original, thread = loader_type._next_data, threading.get_ident()
 
         def next_data(loader: Any) -> Any:
-            began, is_within_epoch = time.perf_counter(), False
+            # A background thread delays nothing, and a loader that another one calls is part of that one's wait.
+            if threading.get_ident() != thread or self._is_fetching:
+                return original(loader)
+            began, recurs, self._is_fetching = time.perf_counter(), False, True
             try:
                 batch = original(loader)
-                is_within_epoch = loader._num_yielded > 0
+                recurs = loader._num_workers > 0 and loader._num_yielded > 0
                 return batch
             finally:
-                if threading.get_ident() == thread:  # a background thread delays nothing
-                    self._fetches.append(Fetch(self._step, (time.perf_counter() - began) * 1000, is_within_epoch))
-                    self.workers = loader._num_workers
+                self._fetches.append(Fetch(self._step, (time.perf_counter() - began) * 1000, recurs))
+                self._is_fetching, self.workers = False, max(self.workers or 0, loader._num_workers)
 
-        setattr(loader_type, "_next_data", next_data)  # noqa: B010
+        loader_type._next_data = next_data
         try:
             yield
         finally:
-            setattr(loader_type, "_next_data", original)  # noqa: B010
+            loader_type._next_data = original
 
     def lap(self) -> None:
         self._step += 1
 
     def recurring_ms(self) -> dict[int, float]:
-        """Returns each step's wait within an epoch, which comes again with each burst however rare it looks."""
+        """Returns each step's wait for workers, which comes again with each burst however rare it looks."""
         waits: dict[int, float] = {}
         for fetch in self._fetches:
-            waits[fetch.step] = waits.get(fetch.step, 0) + fetch.ms * fetch.is_within_epoch
+            waits[fetch.step] = waits.get(fetch.step, 0) + fetch.ms * fetch.recurs
         return waits
 
     def per_batch_ms(self, steps: Container[int]) -> float | None:

@@ -4,7 +4,8 @@ import re
 
 import numpy as np
 
-from kernelscope_analysis.metrics.nesting import Nest
+from kernelscope_analysis.metrics.host_activity import FETCH_RANGE
+from kernelscope_analysis.metrics.nesting import Nest, where_text
 from kernelscope_analysis.profile import ABSENT, INLINE_WAIT, Calls, GpuWork, Ints, Mask, Profile, RangeKind, Work
 from kernelscope_analysis.readers.formats.native import gloo
 
@@ -25,7 +26,7 @@ MAX_CALLED_SHARE = 0.05
 
 def from_operators(profile: Profile) -> None:
     """Turn operators into kernels, each launched and waited for at once, so that the replay stays sequential."""
-    strings, nest = profile.strings, Nest(profile.ranges, profile.ranges.kind == RangeKind.OPERATOR)
+    strings, nest = profile.strings, Nest(profile.ranges, _step_operators(profile))
     is_minor = nest.named(strings, _MINOR.match)
     is_work = nest.named(strings, lambda name: _COMPILED.match(name) or ("::" in name and not _NO_WORK.match(name)))
     major = _working(nest, is_work & ~is_minor)
@@ -51,6 +52,15 @@ def from_operators(profile: Profile) -> None:
         thread=np.tile(ranges.thread, 2),
     )
     gloo.add_communication(profile)
+
+
+def _step_operators(profile: Profile) -> Mask:
+    """Return the operators outside DataLoaders. Preparing a batch is input, as it is beside a GPU."""
+    is_operator = profile.ranges.kind == RangeKind.OPERATOR
+    is_fetch = where_text(profile.strings, profile.ranges.name, lambda name: FETCH_RANGE in name)
+    nest = Nest(profile.ranges, is_operator | is_fetch)
+    is_operator[nest.rows[nest.nearest(np.arange(len(nest.rows)), is_fetch[nest.rows]) != ABSENT]] = False
+    return is_operator
 
 
 def _whole_calls(profile: Profile) -> Ints:
