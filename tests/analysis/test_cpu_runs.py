@@ -50,6 +50,18 @@ def test_all_the_time_in_a_loader_is_a_wait_for_input(tmp_path):
     assert (parts["compute"], parts["idle_input"]) == pytest.approx((5, 10), rel=0.02)
 
 
+@pytest.mark.parametrize("traced_us", [10_000, 12_000, 16_000, 20_000])
+def test_operators_that_were_slow_in_the_trace_take_nothing_from_a_loaders_timed_wait(tmp_path, traced_us):
+    def step(machine):
+        with machine.range("enumerate(DataLoader)#_MultiProcessingDataLoaderIter.__next__"):
+            machine.work(10_000)
+        operator(machine, "aten::mm", traced_us)
+
+    [stall] = report_of(step, tmp_path, step_ms=30, batch_wait_ms=18).findings
+
+    assert stall.step_ms_after == pytest.approx(12.3, rel=0.05)
+
+
 def test_operators_run_faster_once_a_loaders_workers_leave_them_a_core(tmp_path):
     def step(machine):
         with machine.range("enumerate(DataLoader)#_MultiProcessingDataLoaderIter.__next__"):

@@ -1,5 +1,6 @@
 """Take the profiler's overhead out of a step."""
 
+import math
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -14,6 +15,7 @@ from kernelscope_analysis.replay.simulation import step_times_ns
 # How far each time scale strays from the expected one, as a standard deviation of its logarithm.
 SPREAD = TimeScale(dispatch=0.25, plain=0.10, gpu=0.06)
 HOST_TIME_SPREAD = 0.05  # likewise, of a mean of a few steps
+TIMED_WAIT_SPREAD = 0.01  # of the step; a loader's wait is timed in the same steps, so little is left to fit
 GPU_CLOCK_RANGE = (0.96, 1.15)  # a short trace mostly runs at a higher clock than sustained work
 MAX_GPU_SAG = 1.18  # the most that sustained work was slower than a short trace, in the recordings
 WARNING_DEVIATIONS, MAX_DEVIATIONS = 5, 10
@@ -55,12 +57,15 @@ def fit_scale(
     Scaling every pace scales the step, so each mix of host and GPU pace meets the time at exactly one size.
     `host_ms` is the measured time to issue a step. It may hold waits, so the host's own work takes at most that.
     """
-    grids = np.meshgrid(np.exp(np.linspace(-1.2, 1.0, 56)), np.exp(np.linspace(-0.3, 0.6, 7)))
+    wait_share = (graph.input_ns * (graph.unrecorded_input_ns != 0)).sum() / graph.steps / (step_ms * 1e6)
+    plain_points = 6 * max(math.ceil(6 * min(wait_share, 1)), 1) + 1  # a longer timed wait must be met more closely
+    grids = np.meshgrid(np.exp(np.linspace(-1.2, 1.0, 56)), np.exp(np.linspace(-0.3, 0.6, plain_points)))
     dispatch, plain = (grid.ravel() for grid in grids)
     mixes = np.stack([dispatch / slowdown.usual, plain, np.ones(len(plain))], axis=1)
     times = step_times_ns(graph, ((_unprofiled(mix), UNCHANGED) for mix in mixes))
     scales = mixes * (step_ms * 1e6 / times)[:, None]
-    chi_squared = ((np.log(scales * (slowdown.usual, 1, 1)) / SPREAD[:3]) ** 2).sum(axis=1)
+    spread = SPREAD._replace(gpu=SPREAD.plain) if on_cpu else SPREAD  # a CPU's operators are host code too
+    chi_squared = ((np.log(scales * (slowdown.usual, 1, 1)) / spread[:3]) ** 2).sum(axis=1)
     deviations = 0 if on_cpu else np.sqrt(chi_squared.min())  # a CPU's speed varies with its other work
     warning = (
         f"A step time of {duration(step_ms)} does not fit this trace. "
@@ -73,6 +78,7 @@ def fit_scale(
     if host_ms:
         own_ns = scales[:, :2] @ (graph.dispatch_ns.sum(), (graph.plain_ns + graph.input_ns).sum()) / graph.steps
         chi_squared += (np.log((own_ns / (host_ms * 1e6)).clip(min=1)) / HOST_TIME_SPREAD) ** 2
+    chi_squared += ((scales[:, 1] - 1) * wait_share / TIMED_WAIT_SPREAD) ** 2
 
     best = _unprofiled(scales[np.argmin(chi_squared)])
     plausible = scales[chi_squared <= chi_squared.min() + 2]

@@ -95,6 +95,22 @@ def test_a_loader_without_workers_takes_as_long_as_in_the_timed_steps(tmp_path, 
     assert stall.loader_workers == 3
 
 
+@pytest.mark.parametrize("sag", [1.0, 1.04, 1.08, 1.12])
+def test_a_slower_clock_is_not_put_down_to_a_loader_that_the_gpu_hides(tmp_path, sag):
+    def step(machine):
+        with machine.range(IN_PROCESS):
+            machine.work(12_000)
+        for _ in range(100):
+            with machine.range("aten::mm", "cpu_op"):
+                machine.work(90)
+                machine.launch("gemm", 200)
+
+    report = analyzed(Machine().run(step), tmp_path, step_ms=20.1 * sag, batch_wait_ms=12.1, loader_workers=0).report
+    parts = {part.key: part.ms for part in report.step.breakdown}
+
+    assert parts["compute"] == pytest.approx(20 * sag, rel=0.01)
+
+
 def test_the_timed_wait_of_a_loader_that_waits_for_the_gpu_is_no_stall(tmp_path):
     def step(machine):
         with machine.range(IN_PROCESS):
