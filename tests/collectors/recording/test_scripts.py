@@ -110,7 +110,7 @@ while True:
     assert launches["Forward"] > 0
 
 
-def test_what_a_loader_computes_is_not_part_of_the_forward_pass():
+def test_what_a_loader_computes_is_part_of_no_phase():
     source = """
 import torch
 model, weights = torch.nn.Linear(8, 8), torch.ones(8, 8)
@@ -122,7 +122,7 @@ for batch in torch.utils.data.DataLoader(range(10**6), collate_fn=lambda _: weig
     report, _ = record(source)
 
     launches = {phase["label"]: phase["launches"] for phase in report["phases"]}
-    assert (launches["Forward"], launches["Other"]) == (1, 2)
+    assert (launches["Forward"], "Other" in launches) == (1, False)
 
 
 def test_a_script_that_has_an_optimizer_but_evaluates_without_end_is_recorded_by_its_calls():

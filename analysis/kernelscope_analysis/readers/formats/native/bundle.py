@@ -35,7 +35,7 @@ class Manifest(Struct, kw_only=True):
     world_size: Count | None = None
     step_ms: Positive | None = None
     host_ms: Positive | None = None
-    batch_wait_ms: Positive | None = None
+    batch_wait_ms: Annotated[float, Meta(ge=0, le=1e9)] | None = None
     loader_workers: Count | None = None
     cpu: CpuUse | None = None
     environment: dict[str, str] = {}
