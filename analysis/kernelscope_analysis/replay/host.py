@@ -73,9 +73,11 @@ class HostActivity:
 
 def unrecorded_waits(timeline: Timeline, began: Ints, ended: Ints, input_ns: Floats) -> Floats:
     """Return how much longer than `input_ns` each stretch waits for a DataLoader in the steps without a profiler."""
+    if (wait_ms := timeline.profile.batch_wait_ms) is None:
+        return np.zeros(len(began))
     fetches, launches = batch_fetches(timeline), timeline.issued_ns[timeline.launched]
     # The timed wait of a loader that uses the GPU holds its launches and syncs, which the replay has already.
-    if (wait_ms := timeline.profile.batch_wait_ms) is None or fetches.within(launches, launches + 1).any():
+    if fetches.within(launches, launches + 1).any():
         return np.zeros(len(began))
     count = np.searchsorted(fetches.starts, ended) - np.searchsorted(fetches.starts, began)
     share = fetches.within(began, ended) / loader_time(timeline).within(began, ended).clip(min=1)

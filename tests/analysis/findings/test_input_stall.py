@@ -123,6 +123,19 @@ def test_the_timed_wait_of_a_loader_that_waits_for_the_gpu_is_no_stall(tmp_path)
     assert "input_stall" not in [each.cause for each in report.findings]
 
 
+def test_what_a_loader_launches_is_not_part_of_the_forward_pass(tmp_path):
+    def step(machine):
+        with machine.range(IN_PROCESS), machine.range("aten::index", "cpu_op"):
+            machine.launch("index", 100)
+        for name in ("aten::mm", "autograd::engine::evaluate_function: MmBackward0"):
+            with machine.range(name, "cpu_op"):
+                machine.launch("gemm", 1000)
+
+    launches = {phase.key: phase.launches for phase in Machine().run(step).analyze(tmp_path).report.phases}
+
+    assert launches == {"forward": 1, "backward": 1, "other": 1}
+
+
 def cpu(cores, loop, workers=0, threads=1):
     return {"cores": cores, "loop_threads": threads, "loop_utilization": loop, "worker_utilization": workers}
 
