@@ -5,7 +5,7 @@ from typing import Any
 from django.core.exceptions import ValidationError
 from django.db import transaction
 
-from kernelscope.trials.predictions import can_be_followed
+from kernelscope.trials import predictions
 from kernelscope.trials.registry import FIXES, Fix
 from kernelscope_analysis.report import Finding
 from kernelscope_web.accounts.models import User
@@ -41,8 +41,8 @@ def findings_of(run: Run) -> dict[str, Finding]:
 def finding_for(run: Run | None, fix: str) -> Finding | None:
     if not (run and run.results_folder and fix in FIXES):
         return None
-    findings = {cause: finding for cause, finding in findings_of(run).items() if can_be_followed(finding)}
-    return next((findings[cause] for cause in FIXES[fix].causes if cause in findings), None)
+    finding = predictions.finding_for(FIXES[fix], storage.read_report(run))
+    return finding if finding and predictions.can_be_followed(finding) else None
 
 
 @transaction.atomic
